@@ -1,0 +1,60 @@
+"""What a model's raw rows look like. It is saved with the model, so it holds plain data only."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import asdict, dataclass
+from typing import Any, Literal, Self
+
+Kind = Literal["number", "category", "boolean", "date"]
+
+
+@dataclass(frozen=True)
+class Column:
+    """One column of the user's table, and one slot of the raw array: a number, a category's position or a date."""
+
+    name: str
+    kind: Kind = "number"
+    categories: tuple[str, ...] = ()
+
+    @classmethod
+    def from_json(cls, stored: Mapping[str, Any]) -> Self:
+        return cls(**{**stored, "categories": tuple(stored["categories"])})
+
+
+@dataclass(frozen=True)
+class Image:
+    """The inputs are the pixels of one grey image, row by row, from 0 (background) to `brightest`."""
+
+    height: int
+    width: int
+    brightest: int = 255
+
+
+@dataclass(frozen=True)
+class Schema:
+    inputs: tuple[Column, ...]
+    targets: tuple[Column, ...]
+    image: Image | None = None
+
+    @property
+    def classes(self) -> tuple[str, ...]:
+        """The labels in the order of their codes; empty for a numeric target. Of two, the second is the positive."""
+        return self.targets[0].categories
+
+    def to_json(self) -> dict[str, Any]:
+        return asdict(self)
+
+    @classmethod
+    def from_json(cls, stored: Mapping[str, Any]) -> Self:
+        return cls(
+            inputs=tuple(map(Column.from_json, stored["inputs"])),
+            targets=tuple(map(Column.from_json, stored["targets"])),
+            image=Image(**stored["image"]) if stored["image"] else None,
+        )
+
+
+def numeric_columns(names: Iterable[str]) -> tuple[Column, ...]:
+    return tuple(Column(name) for name in names)
+
+
+def label_column(name: str, classes: Iterable[str]) -> Column:
+    return Column(name, "category", tuple(classes))
