@@ -14,10 +14,16 @@ class Column:
     name: str
     kind: Kind = "number"
     categories: tuple[str, ...] = ()
+    words: tuple[str, ...] = ()  # how a boolean's 0 and 1 are written
+    blanks: tuple[str, ...] = ()  # the column's own words for a missing value
+    unit: str = ""  # written beside its numbers, such as $ or kg
+    # How the training file wrote it. These settle cells such as 1,234 and 01/02/2024 when a later file cannot.
+    decimal: str | None = None
+    date_format: str | None = None
 
     @classmethod
     def from_json(cls, stored: Mapping[str, Any]) -> Self:
-        return cls(**{**stored, "categories": tuple(stored["categories"])})
+        return cls(**{**stored, **{key: tuple(stored.get(key, ())) for key in ("categories", "words", "blanks")}})
 
 
 @dataclass(frozen=True)
@@ -34,6 +40,7 @@ class Schema:
     inputs: tuple[Column, ...]
     targets: tuple[Column, ...]
     image: Image | None = None
+    file_columns: tuple[str, ...] = ()  # all of the training file's, in order: they name a file that has no header
 
     @property
     def classes(self) -> tuple[str, ...]:
@@ -49,6 +56,7 @@ class Schema:
             inputs=tuple(map(Column.from_json, stored["inputs"])),
             targets=tuple(map(Column.from_json, stored["targets"])),
             image=Image(**stored["image"]) if stored["image"] else None,
+            file_columns=tuple(stored.get("file_columns", ())),
         )
 
 

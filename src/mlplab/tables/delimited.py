@@ -1,0 +1,195 @@
+"""CSV and its kin. chardet names the encoding, DuckDB the separator, and Polars splits the cells."""
+
+import bz2
+import csv
+import gzip
+import io
+import lzma
+import re
+import tempfile
+import zipfile
+from collections.abc import Callable, Collection, Iterator
+from contextlib import contextmanager
+from itertools import chain, islice
+from pathlib import Path
+from typing import IO, Any
+
+import polars as pl
+
+from mlplab.errors import UserError
+from mlplab.tables import limits
+from mlplab.tables.layout import HEAD_ROWS, Layout, Row, find_layout
+from mlplab.tables.options import ReadOptions, setting
+
+BLOCK_CHARACTERS = 2**24
+SAMPLE_CHARACTERS = 2**16
+# What spreadsheets save in. Rarer code pages would win on a few words of these by chance.
+ENCODINGS = "utf-8 utf-8-sig utf-16 utf-16-le utf-16-be utf-32 cp1252 cp1250 cp1251 gb18030 big5 cp932 cp949".split()  # noqa: SIM905
+
+
+@contextmanager
+def _open_zipped(path: Path, mode: str) -> Iterator[IO[bytes]]:
+    with zipfile.ZipFile(path) as archive:
+        files = [name for name in archive.namelist() if not name.endswith("/") and not name.startswith("__MACOSX")]
+        if len(files) != 1:
+            raise UserError(f"{path} holds {len(files)} files. Unpack it and name the table's file.")
+        with archive.open(files[0]) as stream:
+            yield stream
+
+
+OPENERS: dict[str, Callable[..., Any]] = {".gz": gzip.open, ".bz2": bz2.open, ".xz": lzma.open, ".zip": _open_zipped}
+
+
+def _open(path: Path) -> Any:
+    return OPENERS.get(path.suffix.lower(), open)(path, "rb")
+
+
+def guess_encoding(path: Path) -> str:
+    """chardet's choice for the file's first cells that are not plain ASCII; digits and repeats would mislead it."""
+    with _open(path) as stream:
+        sample = stream.read(SAMPLE_CHARACTERS)
+        if b"\0" not in sample[:200]:  # else UTF-16 or 32, whose bytes cannot be cut into cells
+            while sample and sample.isascii():
+                sample = stream.read(SAMPLE_CHARACTERS)
+            cells = re.split(rb"[,;\t\r\n]", sample + stream.readline(SAMPLE_CHARACTERS))
+            sample = b" ".join(dict.fromkeys(cell for cell in cells if not cell.isascii()))
+    if not sample:
+        return "utf-8"
+    import chardet
+
+    encoding = chardet.detect(sample, include_encodings=ENCODINGS, no_match_encoding=None)["encoding"]
+    if encoding is None:
+        raise UserError(
+            f"{path} is not a table in CSV, TSV, Parquet or Excel format. If it is text, name its encoding, "
+            f"as in {setting('encoding', 'cp1252')}."
+        )
+    return encoding
+
+
+def read_delimited(
+    path: Path, options: ReadOptions, expected: Collection[str]
+) -> Iterator[tuple[Layout, pl.DataFrame]]:
+    """Blocks of text cells; at least one, which is empty if the file has only a header."""
+    encoding = options.encoding or guess_encoding(path)
+    csv.field_size_limit(limits.LINE_CHARACTERS)
+    try:
+        with _open(path) as stream:
+            yield from _read_text(path, io.TextIOWrapper(stream, encoding), options, expected)
+    except UnicodeError as error:
+        raise UserError(
+            f"{path} is not {encoding} text throughout. Save it as UTF-8, or name its encoding, "
+            f"as in {setting('encoding', 'cp1252')}."
+        ) from error
+    except csv.Error as error:
+        raise UserError(f'{path} has a quote (") that is never closed, or is not a table.') from error
+
+
+def _read_text(
+    path: Path, text: IO[str], options: ReadOptions, expected: Collection[str]
+) -> Iterator[tuple[Layout, pl.DataFrame]]:
+    lines = iter(lambda: _next_line(path, text), "")
+    line = sum(1 for _ in islice(lines, options.skip or 0))
+    top = [first.removeprefix("\ufeff") for first in islice(lines, HEAD_ROWS)]
+    if not "".join(top).strip():
+        raise UserError(f"{path} is empty{' below the skipped lines' if line else ''}.")
+    separator = options.separator or _sniff_separator(top)
+    reader = _split(top, separator)
+    head, ends = [], [0]
+    for row in reader:
+        head.append(row)
+        ends.append(reader.line_num)
+    if not any(cell.strip() for row in head for cell in row):
+        raise UserError(f"{path} has no values in its first {HEAD_ROWS} lines.")
+    limits.check_columns(path, max(map(len, head)))
+    layout = find_layout(head, options, expected)
+    line += ends[layout.first_row]
+    block = "".join(top[ends[layout.first_row] :])
+    while True:
+        block += text.read(BLOCK_CHARACTERS) + _next_line(path, text)
+        frame, length = _parse_regular(block, separator, layout.names), block.count("\n")
+        if frame is None:
+            frame, length = _parse_by_line(path, block, lines, line, separator, layout.names)
+        line += length
+        yield layout, frame
+        if not (block := _next_line(path, text)):
+            return
+
+
+def _next_line(path: Path, text: IO[str]) -> str:
+    line = text.readline(limits.LINE_CHARACTERS)
+    if len(line) == limits.LINE_CHARACTERS:
+        raise UserError(f"{path} has a line past the limit of {limits.LINE_CHARACTERS:,} characters. Is it a table?")
+    return line
+
+
+def _sniff_separator(lines: list[str]) -> str:
+    import duckdb
+
+    sample = ""
+    for line in filter(str.strip, lines):
+        if len(sample) < SAMPLE_CHARACTERS // 8 or sample.count("\n") < 5:
+            sample += line
+    # DuckDB takes decimal commas for separators, and gives up at a quoted cell that the sample cuts short.
+    sample = re.sub(r"(?<=\d),(?=\d)", ".", re.sub(r'"[^"]*"', "x", sample).replace('"', ""))
+    if not re.search(r"[;\t|]", sample):  # its only other candidate; asking takes long for a wide table
+        return ","
+    offline = {"autoinstall_known_extensions": False, "autoload_known_extensions": False, "threads": 1}
+    query = "select Delimiter, len(Columns) from sniff_csv(?, null_padding=true, all_varchar=true, comment='')"
+    with tempfile.TemporaryDirectory() as folder, duckdb.connect(config=offline) as database:  # type: ignore[arg-type]
+        file = Path(folder, "sample.csv")
+        file.write_bytes(sample.encode(errors="replace"))
+        try:
+            separator, columns = database.execute(query, [str(file)]).fetchall()[0]
+        except duckdb.Error as error:
+            raise UserError(f"The separator is unclear. Name it, as in {setting('separator', 'tab')}.") from error
+    return separator if columns > 1 else ","
+
+
+def _split(lines: Any, separator: str) -> Any:
+    return csv.reader(lines, delimiter=separator, skipinitialspace=True)
+
+
+def _parse_regular(block: str, separator: str, names: list[str]) -> pl.DataFrame | None:
+    """The quick way, for a block whose quotes all enclose whole cells and whose rows are all complete."""
+    block = block.rstrip("\n")
+    if not block or len(names) == 1 or separator == " ":
+        return None
+    mark, quoted = f"\\x{ord(separator):02x}", '"' in block
+    cell = f'(?:"(?:[^"]|"")*"|[^"\\n{mark}]*)'
+    if quoted and not pl.Series([block]).str.contains(f"\\A{cell}(?:[\\n{mark}]{cell})*\\z").item():
+        return None
+    try:
+        schema = dict.fromkeys(names, pl.String)
+        frame = pl.read_csv(block.encode(), has_header=False, separator=separator, schema=schema)
+    except pl.exceptions.PolarsError:
+        return None
+    # Polars fills a short row with blanks, which would hide a broken file.
+    inside = sum(frame.select(pl.all().str.count_matches(separator, literal=True).sum()).row(0)) if quoted else 0
+    return frame if block.count(separator) - inside == frame.height * (len(names) - 1) else None
+
+
+def _parse_by_line(
+    path: Path, block: str, rest: Iterator[str], lines_before: int, separator: str, names: list[str]
+) -> tuple[pl.DataFrame, int]:
+    """Takes padded and stray quotes and empty lines, names a faulty line, and reads on to end a quoted cell."""
+    lines, width = io.StringIO(block).readlines(), len(names)
+    end = "\0end of file"  # a line that only an unclosed quote can swallow
+    reader = _split(chain(lines, rest, [end]), separator)
+    rows: list[Row] = []
+    while (start := reader.line_num) < len(lines):
+        row = next(reader)
+        if row and row[-1].endswith(end):
+            raise UserError(f'{path}, line {lines_before + start + 1:,}: a quote (") is never closed. Mend the line.')
+        if len(row) == width and (width > 1 or lines[start].strip()):
+            rows.append(row)
+        elif len(row) > width and not "".join(row[width:]).strip():
+            rows.append(row[:width])
+        elif "".join(row).strip():
+            raise UserError(
+                f"{path}, line {lines_before + start + 1:,} has {len(row)} cells where the table has {width}: "
+                f"{lines[start].strip()[:60]!r}. Mend or remove the line. If the file was misread, set "
+                f"{setting('separator', 'semicolon')} or {setting('skip', 'LINES')}."
+            )
+    columns = zip(*rows, strict=True) if rows else [()] * width
+    frame = pl.DataFrame([pl.Series(name, cells, pl.String) for name, cells in zip(names, columns, strict=True)])
+    return (frame.select(pl.all().replace("", None)) if width > 1 else frame.fill_null("")), reader.line_num

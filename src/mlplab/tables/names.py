@@ -1,0 +1,59 @@
+"""Finding columns by name, whatever their letter case, accents' form or spacing."""
+
+import re
+import unicodedata
+from collections import Counter
+from collections.abc import Iterable, Sequence
+
+from mlplab.errors import UserError, suggest
+
+
+def loose(name: str) -> str:
+    return re.sub(r"[\s_]+", "", unicodedata.normalize("NFKC", name).casefold())
+
+
+def match_names(wanted: Iterable[str], present: Sequence[str]) -> dict[str, str]:
+    """Each wanted name that is present, with its spelling there. A loose match counts only where it is the only one."""
+    wanted, exact = list(wanted), set(present)
+    found = {name: name for name in wanted if name in exact}
+    if len(found) < len(wanted):
+        spare = [name for name in present if name not in found]
+        counts = Counter(map(loose, spare))
+        by_key = {loose(name): name for name in spare if counts[loose(name)] == 1}
+        found |= {name: by_key.pop(loose(name)) for name in wanted if name not in found and loose(name) in by_key}
+    return found
+
+
+def find_column(name: str | int, columns: Sequence[str], setting: str) -> str:
+    """The column that a user means by a name, or else by a position from 0 (from -1 at the right)."""
+    name = str(name)
+    if found := match_names([name], columns):
+        return found[name]
+    if re.fullmatch(r"-?\d+", name) and -len(columns) <= int(name) < len(columns):
+        return columns[int(name)]
+    hint = suggest(name, columns)
+    hint = f" {hint}" if hint.startswith("Did") else ""
+    raise UserError(f"{setting}: there is no column {name!r}.{hint} The columns are: {listed(columns, 200)}.")
+
+
+def listed(items: Iterable[str], most: int = 8) -> str:
+    items = list(items)
+    return ", ".join(items[:most]) + (f" and {len(items) - most:,} more" if len(items) > most else "")
+
+
+def distinct_names(header: Sequence[str]) -> list[str]:
+    """A blank name becomes column_<position>, and a repeated one gets _2, _3 and so on."""
+    written = [" ".join(unicodedata.normalize("NFC", name).split()) for name in header]
+    reserved, names = set(written), dict[str, None]()
+    for position, name in enumerate(written):
+        stem = candidate = name or unnamed(position)
+        copy = 1
+        while candidate in names or (candidate != name and candidate in reserved):
+            copy += 1
+            candidate = f"{stem}_{copy}"
+        names[candidate] = None
+    return list(names)
+
+
+def unnamed(position: int) -> str:
+    return f"column_{position}"

@@ -1,0 +1,45 @@
+"""The settings that settle a file which could be read in more than one way."""
+
+import codecs
+from dataclasses import dataclass
+
+from mlplab.errors import UserError
+
+MARKS = {"comma": ",", "semicolon": ";", "tab": "\t", "\\t": "\t", "space": " ", "pipe": "|", "point": "."}
+
+
+@dataclass(frozen=True)
+class ReadOptions:
+    """Each setting is worked out from the file where it is None."""
+
+    encoding: str | None = None
+    separator: str | None = None  # one character, or comma, semicolon, tab, space or pipe
+    decimal: str | None = None  # point or comma
+    header: bool | None = None
+    skip: int | None = None  # lines above the table
+    date_format: str | None = None  # day-first, month-first, or a strptime format
+    sheet: str | None = None  # its name, or its number from 1
+
+    def __post_init__(self) -> None:
+        for name in ("separator", "decimal"):
+            object.__setattr__(self, name, MARKS.get(getattr(self, name), getattr(self, name)))
+        if self.separator is not None and (len(str(self.separator).encode()) != 1 or self.separator in '"\r\n'):
+            raise UserError("The separator must be one ASCII character, or comma, semicolon, tab, space or pipe.")
+        if self.decimal not in (None, ".", ","):
+            raise UserError(f"The decimal mark must be point or comma, not {self.decimal}.")
+        if self.header not in (None, True, False):
+            raise UserError(f"header must be true or false, not {self.header}.")
+        if self.skip is not None and (not isinstance(self.skip, int) or self.skip < 0):
+            raise UserError(f"skip is the number of lines above the table, so it cannot be {self.skip}.")
+        if self.date_format not in (None, "day-first", "month-first") and "%" not in str(self.date_format):
+            raise UserError("The date format must be day-first, month-first, or a pattern such as %d/%m/%Y.")
+        if self.encoding is not None:
+            try:
+                codecs.lookup(str(self.encoding))
+            except LookupError:
+                raise UserError(f"Unknown encoding {self.encoding}. Try utf-8, utf-16, cp1252 or gb18030.") from None
+
+
+def setting(name: str, value: str) -> str:
+    """A read option as it is typed, for messages that training and prediction share."""
+    return f"dataset.{name}={value} (for a trained model, --{name.replace('_', '-')} {value})"

@@ -1,0 +1,145 @@
+"""The one reader of users' files, for training and prediction alike.
+
+Text files and workbooks give text cells as they were written; Parquet keeps its types. Empty rows are dropped.
+"""
+
+import lzma
+import zipfile
+import zlib
+from collections.abc import Collection, Iterator
+from pathlib import Path
+
+import polars as pl
+
+from mlplab.errors import UserError, suggest
+from mlplab.tables import limits
+from mlplab.tables.delimited import BLOCK_CHARACTERS, OPENERS, read_delimited
+from mlplab.tables.layout import Layout
+from mlplab.tables.names import distinct_names, listed, unnamed
+from mlplab.tables.options import ReadOptions, setting
+from mlplab.tables.schema import Schema
+
+__all__ = ["ReadOptions", "read_chunks", "read_rows", "read_table"]
+
+PARQUET = (".parquet", ".pq", ".parq")
+EXCEL = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
+CHUNK_CELLS = 4_000_000
+AUTOMATIC = ReadOptions()
+
+
+def read_table(path: str | Path, options: ReadOptions = AUTOMATIC, expected: Collection[str] = ()) -> pl.DataFrame:
+    """The whole table. Column names that are `expected` help to find its header and its sheet."""
+    path, chunks, rows = Path(path).expanduser(), [], 0
+    for _, chunk in _read(path, options, expected):
+        rows += chunk.height
+        limits.check_size(path, rows if chunks else max(rows, _expected_rows(path, rows)), chunk.width)
+        chunks.append(chunk)
+    if not rows:
+        raise UserError(f"{path} has a header but no rows.")
+    frame = pl.concat(chunks)
+    return frame[:, : _used_width(frame)]
+
+
+def read_chunks(
+    path: str | Path, options: ReadOptions = AUTOMATIC, expected: Collection[str] = ()
+) -> Iterator[pl.DataFrame]:
+    """The table in pieces of bounded size (a workbook is one piece). A file with only a header gives an empty one."""
+    return (chunk for _, chunk in _read(Path(path).expanduser(), options, expected))
+
+
+def read_rows(path: str | Path, schema: Schema, options: ReadOptions = AUTOMATIC) -> Iterator[pl.DataFrame]:
+    """Chunks of rows for a trained model. The columns of a file without a header are named by their position."""
+    path, names = Path(path).expanduser(), None
+    for layout, chunk in _read(path, options, [column.name for column in schema.inputs]):
+        if not layout.has_header:
+            names = names or _names_by_position(path, schema, chunk)
+            chunk = chunk[:, : len(names)]
+            chunk.columns = names
+        yield chunk
+
+
+def _read(path: Path, options: ReadOptions, expected: Collection[str]) -> Iterator[tuple[Layout, pl.DataFrame]]:
+    _check_exists(path)
+    try:
+        if path.suffix.lower() in PARQUET:
+            yield from _read_parquet(path)
+        elif path.suffix.lower() in EXCEL:
+            from mlplab.tables.excel import read_excel
+
+            layout, chunk = read_excel(path, options, expected)
+            yield layout, _data_rows(chunk, layout)
+        else:
+            for layout, chunk in read_delimited(path, options, expected):
+                yield layout, _data_rows(chunk, layout)
+    except (OSError, EOFError, zlib.error, lzma.LZMAError, zipfile.BadZipFile, pl.exceptions.PolarsError) as error:
+        cause = getattr(error, "strerror", None) or str(error).partition("\n")[0]
+        raise UserError(f"{path} cannot be read: {cause}. Check that it is complete and its ending right.") from error
+
+
+def _check_exists(path: Path) -> None:
+    if path.is_dir():
+        raise UserError(f"{path} is a folder. Name the table's file.")
+    if not path.exists():
+        hint = suggest(path.name, (file.name for file in path.parent.glob("*")))
+        raise UserError(f"There is no file {path}.{f' {hint}' if hint.startswith('Did') else ''}")
+    if not path.is_file():
+        raise UserError(f"{path} is a pipe or a device. Save the rows to a file and name that.")
+
+
+def _read_parquet(path: Path) -> Iterator[tuple[Layout, pl.DataFrame]]:
+    table = pl.scan_parquet(path, glob=False, hive_partitioning=False)
+    layout = Layout(distinct_names(table.collect_schema().names()), has_header=True, first_row=0)
+    limits.check_columns(path, len(layout.names))
+    step = CHUNK_CELLS // max(len(layout.names), 1)
+    for start in range(0, _expected_rows(path, 0) or 1, step):
+        chunk = table.slice(start, step).collect()
+        chunk.columns = layout.names
+        yield layout, chunk
+
+
+def _expected_rows(path: Path, rows_in_first_chunk: int) -> int:
+    """A low estimate that needs no reading, so that a file far too large is refused at once."""
+    suffix = path.suffix.lower()
+    if suffix in PARQUET:
+        return pl.scan_parquet(path, glob=False, hive_partitioning=False).select(pl.len()).collect().item()
+    if suffix in EXCEL or suffix in OPENERS:
+        return 0
+    return rows_in_first_chunk * path.stat().st_size // (2 * BLOCK_CHARACTERS)
+
+
+def _data_rows(chunk: pl.DataFrame, layout: Layout) -> pl.DataFrame:
+    """Without empty rows, and without the header where joined files repeat it."""
+    if chunk.width == 1:
+        return chunk.drop_nulls()
+    first = chunk.to_series().str.strip_chars().fill_null("")
+    suspects = ((first == "") | (first == layout.names[0])).arg_true()
+    if suspects.is_empty():
+        return chunk
+    cells = [pl.nth(at).str.strip_chars().fill_null("") for at in range(chunk.width)]
+    no_data = pl.all_horizontal(cell.is_in(["", name]) for cell, name in zip(cells, layout.names, strict=True))
+    dropped = suspects.filter(chunk[suspects].select(no_data).to_series())
+    return chunk.filter(pl.repeat(True, chunk.height, eager=True).scatter(dropped, False)) if len(dropped) else chunk
+
+
+def _used_width(frame: pl.DataFrame) -> int:
+    """The width without the nameless, empty columns that a separator at the end of each line makes."""
+    width = frame.width
+    while width > 1 and (last := frame.to_series(width - 1)).name == unnamed(width - 1):
+        if last.dtype != pl.String or (last.str.strip_chars() != "").any():
+            break
+        width -= 1
+    return width
+
+
+def _names_by_position(path: Path, schema: Schema, chunk: pl.DataFrame) -> list[str]:
+    inputs, targets = ([column.name for column in columns] for columns in (schema.inputs, schema.targets))
+    labelled = list(schema.file_columns) or inputs + targets
+    unlabelled = [name for name in labelled if name not in targets]
+    for width in dict.fromkeys((chunk.width, _used_width(chunk))):
+        for names in (labelled, unlabelled, inputs):
+            if len(names) == width:
+                return names
+    raise UserError(
+        f"{path} has no header and {chunk.width} columns, but the model takes {len(inputs)}: {listed(inputs, 20)}. "
+        f"Add a header with these names. If the first row is one, set {setting('header', 'true')}."
+    )
