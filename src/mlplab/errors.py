@@ -13,3 +13,13 @@ def suggest(word: str, choices: Iterable[str]) -> str:
     choices = list(choices)
     nearest = difflib.get_close_matches(word, choices, n=1)
     return f"Did you mean {nearest[0]}?" if nearest else f"Choose from: {', '.join(choices)}."
+
+
+def describe(error: BaseException) -> str:
+    """One message for any fault. Those that the user can mend come without the name of their class."""
+    if isinstance(error, UserError):
+        return str(error)
+    if isinstance(error, OSError) and error.strerror:
+        place = f": {error.filename}" if error.filename else ""
+        return f"{error.strerror}{place}. Check the path, its permissions and the free space, then try again."
+    return f"{type(error).__name__}: {error}"

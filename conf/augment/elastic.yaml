@@ -1,0 +1,4 @@
+defaults:
+  - affine
+
+elastic: 1.0

@@ -1,0 +1,5 @@
+defaults:
+  - default
+
+early_stopping:
+  patience: null

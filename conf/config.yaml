@@ -1,0 +1,46 @@
+# Later entries win: a task brings a head, a loss and metrics; a dataset brings its task and a recipe;
+# an experiment replaces the recipe; the command line beats them all.
+defaults:
+  - _self_
+  - trainer: default
+  - callbacks: default
+  - model: mlp
+  - optimizer: adam
+  - scheduler: none
+  - augment: none
+  - head: multiclass
+  - loss: cross_entropy
+  - metrics: multiclass
+  - task: multiclass
+  - dataset: digits
+  - experiment: null
+  - debug: null
+  - override hydra/help: mlplab
+  - override hydra/job_logging: none
+  - override hydra/hydra_logging: none
+
+seed: 0  # initial weights, batch order, dropout and augmentation; never the split
+folds: 1  # more than 1 cross-validates, and saves the members as one ensemble
+resume: null  # a run folder to continue
+
+dataset:
+  batch_size: 32
+  scaling: standard  # standard, minmax or none; fitted on the training rows
+  test_size: 0.2  # a share of all rows, or a count; unused where the data brings its own test set
+  val_size: 0.25  # a share of the rows that remain, or a count
+  split_seed: 0
+
+speed:
+  fast: true  # false always takes Lightning's standard loop
+  threads: auto
+  cuda_graph: true
+  compile: false  # torch.compile on the fast route: needs a C++ compiler, and pays only on long runs
+
+hydra:
+  output_subdir: null  # the run writes its own config.yaml, once that has been checked
+  job:
+    name: mlplab
+  run:
+    dir: outputs/${now:%Y-%m-%d_%H-%M-%S.%f}_${hydra.runtime.choices.dataset}
+  sweep:
+    dir: outputs/${now:%Y-%m-%d_%H-%M-%S.%f}_sweep

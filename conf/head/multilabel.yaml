@@ -1,0 +1,2 @@
+_target_: mlplab.nn.heads.MultilabelHead
+task: multilabel

@@ -1,0 +1,3 @@
+_target_: mlplab.nn.losses.BinaryCrossEntropy
+tasks: [binary, multilabel]
+positive_weight: null  # balanced, or a number

@@ -1,0 +1,3 @@
+_target_: mlplab.nn.losses.Focal
+tasks: [binary, multiclass, multilabel]
+gamma: 2.0

@@ -1,0 +1,3 @@
+_target_: torch.nn.HuberLoss
+tasks: [regression]
+delta: 1.0  # in standard deviations of the target

@@ -1,0 +1,4 @@
+defaults:
+  - cross_entropy
+
+label_smoothing: 0.1

@@ -1,0 +1,4 @@
+defaults:
+  - multiclass
+
+monitor: auroc

@@ -1,0 +1,5 @@
+defaults:
+  - mlp
+
+hidden: [16, 8]
+norm: batch

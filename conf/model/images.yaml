@@ -1,0 +1,5 @@
+defaults:
+  - mlp
+
+hidden: [256, 128]
+norm: batch

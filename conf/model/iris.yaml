@@ -1,0 +1,5 @@
+defaults:
+  - mlp
+
+hidden: [16]
+init: xavier

@@ -1,0 +1,4 @@
+defaults:
+  - mlp
+
+hidden: [128]

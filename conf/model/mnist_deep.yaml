@@ -1,0 +1,5 @@
+defaults:
+  - mlp
+
+hidden: [128, 64]
+init: he

@@ -1,0 +1,4 @@
+defaults:
+  - adam
+
+weight_decay: 1.0e-5

@@ -1,0 +1,66 @@
+"""The command line, adjusted so that Hydra's grammar takes paths and column names as they were typed."""
+
+import re
+from collections.abc import Sequence
+from pathlib import Path
+
+from hydra.core.override_parser.types import Quote, QuotedString
+
+FOLDER_KEYS = {"hydra.run.dir", "hydra.sweep.dir"}  # these may hold interpolations
+PATH_KEYS = {"resume", "dataset.path", "dataset.test_path", *FOLDER_KEYS}
+NAME_KEYS = {"dataset.target", "dataset.drop", "dataset.group", "dataset.time"}
+OVERRIDE = re.compile(r"(\+{0,2})([\w.]+)=(.*)", re.DOTALL)
+
+
+def for_hydra(arguments: Sequence[str]) -> list[str]:
+    sweeping = bool({"-m", "--multirun"} & set(arguments))
+    adjusted = [_adjust(argument, sweeping) for argument in arguments]
+    if value_of("resume", arguments) not in (None, "null") and not sweeping:
+        position = next(at for at, argument in enumerate(adjusted) if argument.startswith("resume="))
+        adjusted.insert(position, "hydra.run.dir=.")  # or Hydra would make a new folder beside the resumed one
+    return adjusted
+
+
+def value_of(key: str, overrides: Sequence[str]) -> str | None:
+    matches = (OVERRIDE.fullmatch(override) for override in reversed(overrides))
+    return next((match[3] for match in matches if match and match[2] == key), None)
+
+
+def key_of(override: str) -> str:
+    return override.partition("=")[0].lstrip("+~")
+
+
+def quoted(text: str) -> str:
+    """`text` as the value of an override, with nothing in it resolved or converted."""
+    return QuotedString(re.sub(r"(\\*)\$\{", r"\1\1\\${", text), Quote.single).with_quotes()
+
+
+def _adjust(argument: str, sweeping: bool) -> str:
+    if not (match := OVERRIDE.fullmatch(argument)):
+        return argument
+    plus, key, value = match.groups()
+    if plus and key.startswith("trainer."):
+        plus = "++"  # a flag passes through whether or not the group lists it
+    if key in PATH_KEYS | NAME_KEYS:
+        is_swept = sweeping and key not in FOLDER_KEYS and not _is_list(value) and not _is_quoted(value)
+        value = ",".join(_as_typed(key, part) for part in (value.split(",") if is_swept else [value]))
+    return f"{plus}{key}={value}"
+
+
+def _as_typed(key: str, value: str) -> str:
+    if _is_quoted(value) or (key in PATH_KEYS and value == "null"):
+        return value
+    if key in NAME_KEYS and _is_list(value):
+        names = re.findall(r"""\s*('[^']*'|"[^"]*"|[^,]+?)\s*(?:,|$)""", value[1:-1])
+        return f"[{','.join(name if _is_quoted(name) else quoted(name) for name in names)}]"
+    if key in PATH_KEYS and value.startswith("~"):
+        value = str(Path(value).expanduser())
+    return QuotedString(value, Quote.single).with_quotes() if key in FOLDER_KEYS else quoted(value)
+
+
+def _is_list(value: str) -> bool:
+    return value.startswith("[") and value.endswith("]")
+
+
+def _is_quoted(value: str) -> bool:
+    return len(value) > 1 and value[0] == value[-1] and value[0] in "'\""

@@ -1,0 +1,98 @@
+"""From overrides to a plain, checked config."""
+
+import re
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, nullcontext
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any, Self, cast
+
+import hydra
+from hydra.core.global_hydra import GlobalHydra
+from hydra.errors import HydraException, MissingConfigException
+from omegaconf import DictConfig, OmegaConf
+from omegaconf.errors import ConfigAttributeError, ConfigKeyError, OmegaConfBaseException
+
+from mlplab.config.arguments import key_of, quoted
+from mlplab.config.checks import check
+from mlplab.errors import UserError, suggest
+from mlplab.runs.folder import Config
+
+_PACKAGE = Path(__file__).parent.parent
+CONF = _PACKAGE / "conf" if (_PACKAGE / "conf").is_dir() else _PACKAGE.parent.parent / "conf"  # a wheel, or a clone
+
+
+@dataclass(frozen=True)
+class Request:
+    """What the user asked for: enough to compose the config again, in any process."""
+
+    overrides: tuple[str, ...] = ()
+    config_dirs: tuple[str, ...] = ()
+    config_name: str = "config"
+
+    @classmethod
+    def of_job(cls, hydra_config: Any) -> Self:
+        sources = hydra_config.runtime.config_sources
+        outside = (s.path for s in sources if s.schema == "file" and s.provider != "main")
+        return cls(tuple(hydra_config.overrides.task), tuple(outside), hydra_config.job.config_name)
+
+    def over(self, implied: Sequence[str]) -> Self:
+        """With `implied` beneath the user's own overrides."""
+        typed = set(map(key_of, self.overrides))
+        return replace(self, overrides=(*(o for o in implied if key_of(o) not in typed), *self.overrides))
+
+    def compose(self) -> Config:
+        overrides, running = list(self.overrides), GlobalHydra.instance().is_initialized()
+        if self.config_dirs and not running:
+            overrides.append(f"hydra.searchpath=[{','.join(quoted(f'file://{path}') for path in self.config_dirs)}]")
+        with nullcontext() if running else hydra.initialize_config_dir(str(CONF), version_base="1.3"), plain_errors():
+            composed = hydra.compose(self.config_name, overrides, return_hydra_config=True)
+            return checked(composed, composed.hydra.runtime.choices, self.overrides)
+
+
+def checked(composed: DictConfig, choices: Any, overrides: Sequence[str]) -> Config:
+    """After this nothing passes through OmegaConf, so text from users' files is never resolved."""
+    keys = [str(key) for key in composed if key != "hydra"]
+    config = cast(
+        Config, OmegaConf.to_container(OmegaConf.masked_copy(composed, keys), resolve=True, throw_on_missing=True)
+    )
+    # The options chosen name a run better than their contents do.
+    config.setdefault("groups", {k: v for k, v in choices.items() if v and not k.startswith("hydra")})
+    check(config, overrides)
+    return config
+
+
+def refuse_shadowed(config_dirs: Sequence[str]) -> None:
+    """Hydra would silently prefer the built-in file."""
+    for folder in map(Path, config_dirs):
+        for file in folder.glob("*/**/*.yaml"):
+            if (CONF / file.relative_to(folder)).exists() and folder.resolve() != CONF.resolve():
+                raise UserError(f"{file} has the name of a built-in option, and would be ignored. Rename it.")
+
+
+@contextmanager
+def plain_errors() -> Iterator[None]:
+    """Hydra's own messages run to many lines, and advise a `+` for a misspelt key."""
+    try:
+        yield
+    except (HydraException, OmegaConfBaseException) as error:
+        raise UserError(_plain(error)) from error
+
+
+def _plain(error: Exception) -> str:
+    text, cause = str(error).strip(), error.__cause__
+    if isinstance(cause, ConfigAttributeError | ConfigKeyError) and (found := re.search(r"override '(.+?)'", text)):
+        key, parent = found[1], cause.parent_node
+        prefix = str(cause.full_key).removesuffix(str(cause.key))
+        hint = suggest(str(cause.full_key), [f"{prefix}{name}" for name in parent or ()])
+        flag = f" Any other Trainer flag needs a plus: +{key}=..." if prefix == "trainer." else ""
+        return f"There is no setting {key}. {hint}{flag}"
+    if isinstance(error, MissingConfigException) and error.options and error.missing_cfg_file:
+        group, _, option = error.missing_cfg_file.rpartition("/")
+        return f"There is no {group} called {option}. {suggest(option, error.options)}"
+    if found := re.search(r"Ambiguous value for argument '(.+?)=(.*)'", text):
+        return f"{found[1]}={found[2]} is ambiguous. For a list write {found[1]}=[{found[2]}]; for a sweep add -m."
+    lines = [line.strip() for line in text.splitlines() if line.strip() and not line.startswith(("See http", "    "))]
+    return " ".join(lines[:2]) + (
+        f" ({str(cause).splitlines()[0]})" if isinstance(cause, OmegaConfBaseException) else ""
+    )

@@ -1,0 +1,1 @@
+"""One LightningDataModule per dataset; splits, batches and augmentation."""

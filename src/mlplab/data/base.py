@@ -1,0 +1,113 @@
+"""What every dataset shares: raw rows, their splits, and the loaders."""
+
+import hashlib
+import json
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import torch
+from lightning.pytorch import LightningDataModule
+from numpy.typing import ArrayLike
+
+from mlplab.data.batches import Feed, TrainBatches, ValidationBatches
+from mlplab.data.splits import Split, deal_folds, hold_out
+from mlplab.errors import UserError
+from mlplab.nn.heads import Outcome
+from mlplab.nn.model import Part
+from mlplab.nn.scaling import Scaler
+from mlplab.tables.schema import Schema
+
+
+@dataclass
+class Rows:
+    """A whole dataset, unscaled. The last `given_test_rows` rows are a test set that came with it."""
+
+    schema: Schema
+    inputs: torch.Tensor  # (rows, input columns)
+    targets: torch.Tensor  # (rows, target columns): class codes or numbers
+    given_test_rows: int = 0
+
+    @classmethod
+    def of(cls, schema: Schema, inputs: ArrayLike, targets: ArrayLike, given_test_rows: int = 0) -> "Rows":
+        raw = torch.as_tensor(inputs).flatten(1)
+        truth = torch.as_tensor(targets, dtype=torch.float64).reshape(len(raw), -1)
+        if (raw.shape[1], truth.shape[1]) != (len(schema.inputs), len(schema.targets)):
+            raise UserError(
+                f"The rows have {raw.shape[1]} inputs and {truth.shape[1]} targets, but their schema names "
+                f"{len(schema.inputs)} and {len(schema.targets)}. Name every column."
+            )
+        return cls(schema, raw, truth, given_test_rows)
+
+    @cached_property
+    def digest(self) -> str:
+        digest = hashlib.sha256(json.dumps([self.schema.to_json(), self.given_test_rows]).encode())
+        for tensor in (self.inputs, self.targets):
+            digest.update(tensor.contiguous().numpy().data)
+        return digest.hexdigest()[:16]
+
+
+class DataModule(LightningDataModule):
+    """A dataset is a subclass that implements `load`. Sizes under 1 are shares of the rows, others are counts."""
+
+    feed: Feed  # set once each member's preprocessing has been fitted
+
+    def __init__(
+        self,
+        batch_size: int = 32,
+        scaling: str = "standard",
+        val_size: float = 0.25,
+        test_size: float = 0.2,
+        split_seed: int = 0,
+    ) -> None:
+        super().__init__()
+        self.batch_size = batch_size
+        self.scaling = scaling
+        self.val_size = val_size
+        self.test_size = test_size
+        self.split_seed = split_seed
+
+    def load(self) -> Rows:
+        raise NotImplementedError
+
+    @cached_property
+    def rows(self) -> Rows:
+        return self.load()
+
+    @cached_property
+    def strata(self) -> np.ndarray:
+        """Each row's class; regression rows are all alike."""
+        targets = self.rows.targets[:, 0].numpy()
+        return targets.astype(np.int32) if self.rows.schema.classes else np.zeros(len(targets), dtype=np.int32)
+
+    @cached_property
+    def test_rows(self) -> np.ndarray:
+        everything = np.arange(len(self.rows.inputs))
+        if self.rows.given_test_rows:
+            return everything[-self.rows.given_test_rows :]
+        return hold_out(everything, self.strata, self.test_size, self.split_seed, "dataset.test_size").val
+
+    def splits(self, folds: int) -> list[Split]:
+        """The rows outside the test set, divided once for each member."""
+        rows = np.delete(np.arange(len(self.rows.inputs)), self.test_rows)
+        if folds > 1:
+            return deal_folds(rows, self.strata, folds, self.split_seed)
+        return [hold_out(rows, self.strata, self.val_size, self.split_seed, "dataset.val_size")]
+
+    def preprocessor(self) -> Part:
+        return Part(Scaler, {"method": self.scaling})
+
+    def references(self, test: Outcome) -> dict[str, Outcome]:
+        """Further outcomes to score beside the test rows, such as a baseline's."""
+        return {}
+
+    def implied_overrides(self, config: dict[str, Any]) -> list[str]:
+        """Overrides that follow from the rows, such as the task. The user's own win over them."""
+        return []
+
+    def train_dataloader(self) -> TrainBatches:
+        return TrainBatches(self.feed, self.batch_size, self.trainer)
+
+    def val_dataloader(self) -> ValidationBatches:
+        return ValidationBatches(self.feed)

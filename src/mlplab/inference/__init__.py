@@ -1,0 +1,1 @@
+"""Answers from a saved model, with neither Lightning nor Hydra."""

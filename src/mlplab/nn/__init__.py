@@ -1,0 +1,1 @@
+"""Plain torch modules: networks, preprocessing, heads, losses, metrics and the stack of members."""

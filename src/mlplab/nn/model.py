@@ -1,0 +1,95 @@
+"""A whole model: raw rows in, probabilities or values out."""
+
+import inspect
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from mlplab.nn.heads import Head
+from mlplab.nn.scaling import Preprocessor
+from mlplab.tables.schema import Schema
+
+ROWS_AT_ONCE = 2048  # bounds the activations' memory, and keeps them in the processor's cache
+
+
+@dataclass(frozen=True)
+class Part:
+    """A class or function with its settings."""
+
+    make: Callable[..., Any]
+    settings: Mapping[str, Any] = field(default_factory=dict)
+
+    def build(self, *arguments: Any, **on_offer: Any) -> Any:
+        """Of the values on offer, `make` gets those that its signature names."""
+        wanted = inspect.signature(self.make).parameters if on_offer else {}
+        return self.make(*arguments, **{**{k: v for k, v in on_offer.items() if k in wanted}, **self.settings})
+
+
+class Member(nn.Module):
+    """One network with the preprocessing and the head that were fitted on its training rows."""
+
+    def __init__(self, preprocessor: Preprocessor, network: nn.Module, head: Head) -> None:
+        super().__init__()
+        self.preprocessor = preprocessor
+        self.network = network
+        self.head = head
+
+    def outputs(self, raw: Tensor) -> Tensor:
+        return self.network(self.preprocessor(raw))
+
+    def forward(self, raw: Tensor) -> Tensor:
+        return self.head(self.outputs(raw))
+
+
+@dataclass(frozen=True)
+class Blueprint:
+    """All that it takes to build a member with untrained weights."""
+
+    schema: Schema
+    preprocessor: Part
+    network: Part
+    head: Part
+
+    def build(self) -> Member:
+        preprocessor = self.preprocessor.build(schema=self.schema)
+        head = self.head.build(schema=self.schema)
+        network = self.network.build(inputs=preprocessor.width, outputs=head.outputs, schema=self.schema)
+        return Member(preprocessor, network, head)
+
+
+class Model(nn.Module):
+    """The mean of its members' values: one member, or one for each fold."""
+
+    def __init__(self, blueprint: Blueprint, members: Sequence[Member]) -> None:
+        super().__init__()
+        self.blueprint = blueprint
+        self.members: Sequence[Member] = nn.ModuleList(members)  # type: ignore[assignment]
+
+    @property
+    def head(self) -> Head:
+        """Every member's head decides alike."""
+        return self.members[0].head
+
+    def forward(self, raw: Tensor) -> Tensor:
+        return average([member(raw) for member in self.members])
+
+
+def average(values: Sequence[Tensor]) -> Tensor:
+    return values[0] if len(values) == 1 else torch.stack(list(values)).mean(0)
+
+
+@torch.no_grad()
+def in_chunks(function: Callable[[Tensor], Tensor], rows: Tensor) -> Tensor:
+    """`function(rows)` in bounded memory."""
+    first, *rest = rows.split(ROWS_AT_ONCE)
+    start = function(first)
+    if not rest:
+        return start
+    result = start.new_empty((len(rows), *start.shape[1:]))
+    result[: len(first)] = start
+    for chunk, place in zip(rest, result.split(ROWS_AT_ONCE)[1:], strict=True):
+        place.copy_(function(chunk))
+    return result

@@ -1,0 +1,58 @@
+"""Many modules of one shape, run as one along a leading member axis."""
+
+import copy
+from collections.abc import Sequence
+
+import torch
+from torch import Tensor, nn
+from torch.func import functional_call, stack_module_state
+
+
+class Stack(nn.Module):
+    """Takes and returns tensors whose first axis is the member.
+
+    `members` is a copy of the first module in which every parameter and buffer has gained that axis.
+    """
+
+    def __init__(self, modules: Sequence[nn.Module]) -> None:
+        super().__init__()
+        self.members = copy.deepcopy(modules[0])
+        parameters, buffers = stack_module_state(list(modules))
+        stacked = parameters | buffers
+        for name, tensor in self._tensors().items():
+            tensor.data = stacked[name].detach()
+
+    def _tensors(self) -> dict[str, Tensor]:
+        return {**dict(self.members.named_parameters()), **dict(self.members.named_buffers())}
+
+    def _call(self, tensors: dict[str, Tensor], *inputs: Tensor) -> Tensor:
+        return functional_call(self.members, tensors, inputs) if tensors else self.members(*inputs)
+
+    def forward(self, *inputs: Tensor) -> Tensor:
+        return torch.vmap(self._call, randomness="different")(self._tensors(), *inputs)
+
+    def call_member(self, member: int, *inputs: Tensor) -> Tensor:
+        return self._call({name: tensor[member] for name, tensor in self._tensors().items()}, *inputs)
+
+
+def stack(modules: Sequence[nn.Module]) -> nn.Module:
+    """A lone module stays as it is: vmap would only slow it down."""
+    return modules[0] if len(modules) == 1 else Stack(modules)
+
+
+def unwrap(module: nn.Module) -> nn.Module:
+    """The module that has the members' own attributes and methods."""
+    return module.members if isinstance(module, Stack) else module
+
+
+def call_member(module: nn.Module, member: int, *inputs: Tensor) -> Tensor:
+    return module.call_member(member, *inputs) if isinstance(module, Stack) else module(*inputs)
+
+
+def member_states(module: nn.Module, members: Sequence[int]) -> list[dict[str, Tensor]]:
+    """Copies of these members' weights, each fit to load into an ordinary module."""
+    state = unwrap(module).state_dict()
+    stacked = isinstance(module, Stack)
+    return [
+        {name: (value[member] if stacked else value).clone() for name, value in state.items()} for member in members
+    ]

@@ -1,0 +1,100 @@
+"""The files of one run. Reading them needs no torch."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import yaml
+from filelock import FileLock, Timeout
+
+from mlplab.errors import UserError
+from mlplab.runs import atomic
+from mlplab.runs.record import Record
+
+Config = dict[str, Any]
+LOCK = ".lock"
+
+
+@dataclass(frozen=True)
+class RunFolder:
+    path: Path
+
+    @property
+    def config_file(self) -> Path:
+        return self.path / "config.yaml"
+
+    @property
+    def record_file(self) -> Path:
+        return self.path / "metrics.json"
+
+    @property
+    def log_file(self) -> Path:
+        return self.path / "train.log"
+
+    @property
+    def model(self) -> Path:
+        return self.path / "model"
+
+    @property
+    def best_checkpoint(self) -> Path:
+        return self.path / "checkpoints" / "best.ckpt"
+
+    @property
+    def last_checkpoint(self) -> Path:
+        return self.path / "checkpoints" / "last.ckpt"
+
+    def holds_run(self) -> bool:
+        return self.config_file.exists()
+
+    def read_config(self) -> Config:
+        config = self._read(self.config_file, lambda text: {**yaml.load(text, yaml.CSafeLoader)})
+        return _replace_text(config, r"\${", "${")
+
+    def write_config(self, config: Config) -> None:
+        escaped = _replace_text(config, "${", r"\${")  # or Hydra, given this file, would resolve a user's text
+        atomic.write_text(
+            self.config_file, yaml.dump(escaped, None, yaml.CSafeDumper, sort_keys=False, allow_unicode=True)
+        )
+
+    def read_record(self) -> Record:
+        return self._read(self.record_file, Record.from_json)
+
+    def write_record(self, record: Record) -> None:
+        atomic.write_text(self.record_file, record.to_json())
+
+    @contextmanager
+    def locked(self) -> Iterator[None]:
+        """Keeps other processes out. The system lets go when this one dies, however it dies."""
+        self.path.mkdir(parents=True, exist_ok=True)
+        try:
+            lock = FileLock(self.path / LOCK).acquire(blocking=False)
+        except Timeout:
+            raise UserError(f"Another process is training in {self.path}. Wait for it, or stop it first.") from None
+        with lock:
+            yield
+
+    def remove_if_empty(self) -> None:
+        """Hydra makes the folder before a config can be refused."""
+        with suppress(OSError):
+            if [file.name for file in self.path.iterdir()] == [LOCK]:
+                with FileLock(self.path / LOCK, blocking=False):
+                    (self.path / LOCK).unlink()
+            self.path.rmdir()
+
+    def _read(self, file: Path, parse: Callable[[str], Any]) -> Any:
+        try:
+            return parse(file.read_text(encoding="utf-8"))
+        except (FileNotFoundError, NotADirectoryError):
+            raise UserError(f"{self.path} has no {file.name}. Give the run folder that training printed.") from None
+        except (ValueError, TypeError, yaml.YAMLError):
+            raise UserError(f"{file} is damaged. Restore it from a copy, or train again.") from None
+
+
+def _replace_text(value: Any, old: str, new: str) -> Any:
+    if isinstance(value, dict):
+        return {key: _replace_text(item, old, new) for key, item in value.items()}
+    if isinstance(value, list):
+        return [_replace_text(item, old, new) for item in value]
+    return value.replace(old, new) if isinstance(value, str) else value

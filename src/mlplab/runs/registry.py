@@ -1,0 +1,41 @@
+"""The code that a saved model may name. A name selects from this list; it is never a path to import."""
+
+from collections.abc import Callable
+from importlib import import_module
+from typing import Any
+
+from mlplab.errors import UserError
+
+ENTRY_POINTS = "mlplab.parts"
+BUILT_IN = {
+    "mlplab.nn.mlp": ("MLP",),
+    "mlplab.nn.scaling": ("Scaler",),
+    "mlplab.nn.heads": ("BinaryHead", "MulticlassHead", "MultilabelHead", "RegressionHead"),
+    "mlplab.nn.metrics": (
+        *("accuracy", "precision", "recall", "f1", "auroc", "average_precision", "log_loss"),
+        *("rmse", "mae", "r2"),
+    ),
+}
+_OUTSIDE = "plugin:"
+
+
+def name_of(part: Callable[..., Any]) -> str:
+    """The prefix keeps a user's class called MLP from being loaded as the built-in one."""
+    built_in = part.__name__ in BUILT_IN.get(part.__module__, ())
+    return part.__name__ if built_in else _OUTSIDE + part.__name__
+
+
+def find(name: str) -> Callable[..., Any]:
+    for module, names in BUILT_IN.items():
+        if name in names:
+            return getattr(import_module(module), name)
+
+    from importlib.metadata import entry_points  # slow, and rarely needed
+
+    name = name.removeprefix(_OUTSIDE)
+    for entry in entry_points(group=ENTRY_POINTS, name=name):
+        return entry.load()
+    raise UserError(
+        f"This model uses {name}, which is not part of mlplab. Install the package that registers it "
+        f"under the entry point group {ENTRY_POINTS} (see docs/extending.md)."
+    )

@@ -1,0 +1,68 @@
+"""What TensorBoard shows: a point per epoch for each score, and each run's settings in the HParams tab."""
+
+import time
+from collections.abc import Mapping
+from typing import Any
+
+from lightning.pytorch import Callback, Trainer
+from lightning.pytorch.loggers import TensorBoardLogger
+from tensorboard.compat.proto.summary_pb2 import Summary
+from tensorboard.plugins.hparams.summary_v2 import hparams_pb
+
+from mlplab.runs.folder import Config, RunFolder
+from mlplab.runs.settings import flatten
+from mlplab.training.runs import Run
+
+
+class RunLogger(TensorBoardLogger):
+    """Events straight into the run folder, with the epoch, counted from 1, as their step."""
+
+    def __init__(self, folder: RunFolder, finished_epochs: int = 0) -> None:
+        # A killed run may have logged an epoch that its checkpoint does not hold.
+        purge_step = finished_epochs + 1 if finished_epochs else None
+        super().__init__(folder.path, name="", version="", default_hp_metric=False, purge_step=purge_step, flush_secs=2)
+
+    def save(self) -> None:
+        """config.yaml has the settings; no hparams.yaml is needed."""
+
+    def log_scores(self, scores: Mapping[str, float], epoch: int) -> None:
+        self._write(Summary(value=[Summary.Value(tag=tag, simple_value=v) for tag, v in scores.items()]), epoch)
+
+    def log_settings(self, config: Config) -> None:
+        """With no list of metrics declared, TensorBoard offers every scalar of every run in the sweep."""
+        settings = {key: v if isinstance(v, int | float) else str(v) for key, v in flatten(config).items()}
+        self._write(hparams_pb(settings, trial_id=self.log_dir, start_time_secs=time.time()), 0)
+
+    def _write(self, summary: Summary, step: int) -> None:
+        if writer := self.experiment.file_writer:
+            writer.add_summary(summary, step)
+
+
+class Curves(Callback):
+    def __init__(self, loggers: Mapping[range, RunLogger]) -> None:
+        self.loggers = loggers  # by the members of each run
+        self._runs: list[Run] = []
+
+    def on_train_start(self, trainer: Trainer, pl_module: Any) -> None:
+        for run in pl_module.runs:
+            if trainer.is_global_zero:
+                self.loggers[run.members].log_settings(run.config)
+
+    def on_train_epoch_start(self, trainer: Trainer, pl_module: Any) -> None:
+        self._runs = [run for run in pl_module.runs if not run.over and trainer.is_global_zero]
+
+    def on_train_epoch_end(self, trainer: Trainer, pl_module: Any) -> None:
+        scores = pl_module.epoch_scores()
+        for run in self._runs:
+            self.loggers[run.members].log_scores(run.mean(scores), trainer.current_epoch + 1)
+
+
+class LearningRate(Callback):
+    """Adds `lr`, the rate that each epoch starts with, to the curves."""
+
+    def on_train_epoch_start(self, trainer: Trainer, pl_module: Any) -> None:
+        self._rate = trainer.optimizers[0].param_groups[0]["lr"]
+
+    def on_train_epoch_end(self, trainer: Trainer, pl_module: Any) -> None:
+        for member, scores in pl_module.epoch_scores().items():
+            scores["lr"] = self._rate * pl_module.optimization.rate_factors[member]

@@ -1,0 +1,119 @@
+"""A config turned into objects, ready to train. Whatever can be refused is refused here, before any file is written."""
+
+from dataclasses import dataclass
+from typing import Self
+
+import torch
+from torch import nn
+
+from mlplab.data.base import DataModule
+from mlplab.data.batches import Augment, Examples, derive_seed
+from mlplab.data.splits import Split
+from mlplab.errors import UserError
+from mlplab.nn.model import Blueprint, Member, Model
+from mlplab.runs.folder import Config
+from mlplab.training.parts import blamed_on, build, locate, part_of
+from mlplab.training.scoring import Metrics
+
+
+@dataclass
+class Fold:
+    """One member with what it is trained on."""
+
+    member: Member
+    loss: nn.Module
+    split: Split
+    train: Examples
+    val: Examples
+    seed: int
+
+
+@dataclass
+class Experiment:
+    config: Config
+    data: DataModule
+    blueprint: Blueprint
+    folds: list[Fold]
+    metrics: Metrics
+    augment: Augment | None
+
+    @classmethod
+    def prepare(cls, config: Config, data: DataModule | None = None, like: "Experiment | None" = None) -> Self:
+        """An experiment `like` this one, on the same splits, lends its prepared rows."""
+        data = data or build_data(config)
+        schema = data.rows.schema
+        blueprint = Blueprint(
+            schema, data.preprocessor(), part_of(config["model"], "model"), part_of(config["head"], "head")
+        )
+        splits = [fold.split for fold in like.folds] if like else data.splits(config["folds"])
+        folds = [
+            _prepare_fold(config, data, blueprint, split, number, like.folds[number] if like else None)
+            for number, split in enumerate(splits)
+        ]
+        metrics = {name: locate(path, f"metrics.scores.{name}") for name, path in config["metrics"]["scores"].items()}
+        augment = build(config["augment"], "augment", schema=schema) if config["augment"].get("_target_") else None
+        return cls(config, data, blueprint, folds, metrics, augment)
+
+    def model(self) -> Model:
+        return Model(self.blueprint, [fold.member for fold in self.folds])
+
+    @property
+    def parameters(self) -> int:
+        """Of one member."""
+        return sum(parameter.numel() for parameter in self.folds[0].member.network.parameters())
+
+    @property
+    def work(self) -> int:
+        """Roughly the multiply-adds of one member's forward pass on a batch."""
+        return self.parameters * min(self.data.batch_size, len(self.folds[0].train))
+
+
+def build_data(config: Config) -> DataModule:
+    return build(config["dataset"], "dataset")
+
+
+def _prepare_fold(
+    config: Config, data: DataModule, blueprint: Blueprint, split: Split, number: int, like: Fold | None
+) -> Fold:
+    seed = config["seed"] if number == 0 else derive_seed("fold", config["seed"], number)
+    torch.default_generator.manual_seed(seed)
+    with blamed_on("model"):
+        member = blueprint.build()
+    inputs, targets = data.rows.inputs, data.rows.targets
+    if like:
+        member.preprocessor.load_state_dict(like.member.preprocessor.state_dict())
+        member.head.load_state_dict(like.member.head.state_dict())
+        train, val = like.train, like.val
+    else:
+        member.preprocessor.fit(inputs.index_select(0, torch.from_numpy(split.train)))
+        member.head.fit(targets[split.train])
+        train, val = (Examples(inputs, targets, rows, member) for rows in (split.train, split.val))
+
+    loss = build(config["loss"], "loss", outputs=member.head.outputs)
+    if callable(prepare := getattr(loss, "prepare", None)):
+        prepare(train.targets)
+    if callable(prepare := getattr(member.network, "prepare", None)):
+        prepare(*train.sample(seed))
+    if number == 0:
+        _check_shapes(member, loss, train, min(data.batch_size, len(train)))
+    return Fold(member, loss, split, train, val, seed)
+
+
+@torch.no_grad()
+def _check_shapes(member: Member, loss: nn.Module, train: Examples, batch_size: int) -> None:
+    if batch_size == 1 and any(isinstance(module, nn.BatchNorm1d) for module in member.network.modules()):
+        raise UserError("BatchNorm needs two rows in a batch. Raise dataset.batch_size, or use model.norm=layer.")
+    features, targets = train.sample(0, rows=2)
+    outputs = member.network.eval()(features)
+    member.network.train()
+    if outputs.shape != (len(features), member.head.outputs):  # the loss might broadcast it silently
+        raise UserError(f"The network must return (rows, {member.head.outputs}) outputs, not {tuple(outputs.shape)}.")
+    try:
+        value = loss(outputs, targets)
+    except (RuntimeError, ValueError, IndexError) as error:
+        cause = str(error).partition("\n")[0]
+        raise UserError(
+            f"The loss {type(loss).__name__} does not fit the head {type(member.head).__name__}: {cause}"
+        ) from error
+    if value.dim():
+        raise UserError(f"The loss {type(loss).__name__} must return one number, the mean over the batch.")

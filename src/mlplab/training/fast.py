@@ -1,0 +1,94 @@
+"""The fast route: one Lightning batch holds a block of steps, and each step replays a trace of the module's own."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from mlplab.data.batches import Batch
+from mlplab.training.cuda_graph import capture
+from mlplab.training.module import MLPModule
+from mlplab.training.route import fingerprint
+from mlplab.training.tracing import Step, rehearsal, trace_step
+
+
+class FastModule(MLPModule):
+    """Takes its batches with a leading step axis, and leaves Lightning's loop nothing to do but count."""
+
+    def on_train_start(self) -> None:
+        self._steps: dict[torch.Size, Step] = {}
+        self._blocks: dict[torch.Size, Step] = {}
+        self._traced_settings: object = None
+
+    def total_steps(self) -> int:
+        super().total_steps()  # has Lightning ask for the batches
+        return self.trainer.train_dataloader.steps * self.trainer.max_epochs
+
+    def training_step(self, batch: Batch, batch_idx: int) -> Tensor:
+        if batch_idx == 0:
+            self._forget_stale_traces()
+        features, targets = batch
+        with torch.no_grad(), torch.autocast(self.device.type, enabled=False):
+            arguments = features, targets, self._take_rates(len(features))
+            if features.shape not in self._blocks:
+                self._blocks[features.shape] = self._prepare_block(*arguments)
+            losses, outputs = self._blocks[features.shape](*arguments)
+
+        # (steps, [members,] rows, ...) -> (members, steps * rows, ...)
+        by_row = (
+            part.transpose(0, 1).flatten(1, 2) if self.stacked else part.flatten(0, 1)[None]
+            for part in (outputs, targets)
+        )
+        self.training_tally.add(*by_row, losses.mean(0).reshape(-1))
+        self.first_losses = self.first_losses or losses[0].flatten().tolist()
+        progress = self.trainer.fit_loop.epoch_loop.automatic_optimization.optim_progress.optimizer.step
+        progress.total.completed += len(features) - 1  # for global_step: Lightning counts one step for the block
+        return losses[-1].sum()
+
+    def _forget_stale_traces(self) -> None:
+        """Between epochs a callback may freeze a layer or change a setting that a trace has baked in."""
+        groups = self.trainer.optimizers[0].param_groups
+        settings = [{k: v for k, v in group.items() if k not in ("lr", "params")} for group in groups]
+        current = fingerprint(self.network), fingerprint(self.loss), settings
+        if current != self._traced_settings:
+            self._steps, self._blocks, self._traced_settings = {}, {}, current
+
+    def _take_rates(self, steps: int) -> Tensor:
+        """The next (steps, parameter groups) learning rates, moving a per-step scheduler past them."""
+        groups, scheduler = self.trainer.optimizers[0].param_groups, self.lr_schedulers()
+        rates = []
+        for _ in range(steps):
+            rates.append([group["lr"] for group in groups])
+            if scheduler and self.optimization.interval == "step":
+                super().lr_scheduler_step(scheduler, None)
+        return torch.tensor(rates, dtype=torch.float64 if self.device.type == "cpu" else torch.float32)
+
+    def _prepare_block(self, features: Tensor, targets: Tensor, rates: Tensor) -> Step:
+        optimizer, speed = self.trainer.optimizers[0], self.runs[0].config["speed"]
+        rates, shape = rates.to(self.device), features.shape[1:]
+        if shape not in self._steps:
+            bf16 = self.trainer.precision == "bf16-mixed"
+            traced = trace_step(self, self.loss_and_outputs, optimizer, bf16, features[0], targets[0], *rates[0])
+            self._steps[shape] = torch.compile(traced, dynamic=False) if speed["compile"] else traced.forward
+        block = partial(_run_block, self._steps[shape])
+        if self.device.type == "cuda" and speed["cuda_graph"]:
+            with rehearsal(self, optimizer):
+                return capture(block, features, targets, rates)
+        return block
+
+    def backward(self, *_: Any, **__: Any) -> None:
+        """The block has done it."""
+
+    def optimizer_step(self, epoch: int, batch_idx: int, optimizer: Any, optimizer_closure: Any = None) -> None:
+        optimizer_closure()
+
+    def lr_scheduler_step(self, scheduler: Any, metric: Any) -> None:
+        if self.optimization.interval != "step":
+            super().lr_scheduler_step(scheduler, metric)
+
+
+def _run_block(step: Callable[..., Any], features: Tensor, targets: Tensor, rates: Tensor) -> tuple[Tensor, Tensor]:
+    losses, outputs = zip(*map(step, features, targets, *rates.to(features.device).T), strict=True)
+    return torch.stack(losses), torch.stack(outputs)

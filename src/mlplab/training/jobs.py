@@ -1,0 +1,26 @@
+"""A job is a checked config and the folder that it will fill."""
+
+from dataclasses import dataclass
+
+from mlplab.config.composing import Request
+from mlplab.data.base import DataModule
+from mlplab.runs.folder import Config, RunFolder
+from mlplab.training.experiment import build_data
+
+
+@dataclass(frozen=True)
+class Job:
+    config: Config
+    folder: RunFolder
+    resume: bool = False  # whether the folder may already hold this run
+    data: DataModule | None = None  # if it has been built already
+
+
+def settle(config: Config, request: Request) -> tuple[Config, DataModule]:
+    """Lets the rows have their say, on the task for one, beneath the user's own overrides."""
+    data = build_data(config)
+    if implied := data.implied_overrides(config):
+        config, rows = request.over(implied).compose(), data.rows
+        data = build_data(config)
+        data.rows = rows
+    return config, data

@@ -1,0 +1,86 @@
+"""One training step, recorded once as a flat list of tensor operations.
+
+Replaying the list skips modules, autograd, autocast and the optimizer's Python, and runs the same kernels.
+"""
+
+import copy
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+
+import torch
+from torch import Tensor, fx, nn
+from torch.fx.experimental.proxy_tensor import make_fx
+from torch.optim import Optimizer
+
+Step = Callable[..., tuple[Tensor, Tensor]]
+
+
+def trace_step(
+    module: nn.Module, loss_and_outputs: Step, optimizer: Optimizer, bf16: bool, *example: Tensor
+) -> fx.GraphModule:
+    """Gives `step(features, targets, *rates) -> (loss, outputs)`, which updates the weights in place."""
+    groups = optimizer.param_groups
+    parameters = [parameter for group in groups for parameter in group["params"] if parameter.requires_grad]
+
+    def step(features: Tensor, targets: Tensor, *rates: Tensor) -> tuple[Tensor, Tensor]:
+        with torch.enable_grad(), torch.autocast(features.device.type, torch.bfloat16, bf16, cache_enabled=False):
+            loss, outputs = loss_and_outputs(features, targets)
+        gradients = torch.autograd.grad(loss, parameters, torch.ones_like(loss), allow_unused=True)
+        for parameter, gradient in zip(parameters, gradients, strict=True):
+            parameter.grad = None if gradient is None else gradient.contiguous()
+        for group, rate in zip(groups, rates, strict=True):
+            group["lr"] = rate
+        optimizer.step()
+        return loss.detach(), outputs.detach()
+
+    with rehearsal(module, optimizer):
+        step(*example)  # the optimizer makes its state in its first step, which must not be part of the record
+        return _simplify(make_fx(step)(*example))
+
+
+@contextmanager
+def rehearsal(module: nn.Module, optimizer: Optimizer) -> Iterator[None]:
+    """Steps taken inside leave no mark. State that the optimizer makes in them is zeroed, which is how it starts."""
+
+    def tensors() -> list[Tensor]:
+        state = [value for values in optimizer.state.values() for value in values.values() if torch.is_tensor(value)]
+        return [*module.parameters(), *module.buffers(), *state]
+
+    saved = {tensor: tensor.detach().clone() for tensor in tensors()}
+    rates = [copy.copy(group["lr"]) for group in optimizer.param_groups]
+    device = next(module.parameters()).device
+    try:
+        with torch.random.fork_rng([device] if device.type == "cuda" else []):
+            yield
+    finally:
+        with torch.no_grad():
+            for tensor in tensors():
+                tensor.copy_(saved[tensor]) if tensor in saved else tensor.zero_()
+        for group, rate in zip(optimizer.param_groups, rates, strict=True):
+            group["lr"] = rate
+        optimizer.zero_grad()
+
+
+def _simplify(traced: fx.GraphModule) -> fx.GraphModule:
+    """Drops bookkeeping, and takes views of the weights once instead of at every step."""
+    graph = traced.graph
+    for node in reversed(graph.nodes):
+        if getattr(node.target, "namespace", None) == "profiler":
+            graph.erase_node(node)
+    for node in graph.nodes:
+        source = node.args[0] if node.args else None
+        if node.target is torch.ops.aten.detach.default:
+            node.replace_all_uses_with(source)
+        elif getattr(node.target, "is_view", False) and source.op == "get_attr" and len(node.all_input_nodes) == 1:
+            view = node.target(_attribute(traced, source).detach(), *node.args[1:], **node.kwargs)
+            if torch.is_tensor(view):
+                traced.register_buffer(f"view_{node.name}", view)
+                with graph.inserting_before(node):
+                    node.replace_all_uses_with(graph.get_attr(f"view_{node.name}"))
+    graph.eliminate_dead_code(lambda node: node.is_impure() or "batch_norm" in str(node.target))
+    traced.recompile()
+    return traced
+
+
+def _attribute(traced: fx.GraphModule, node: fx.Node) -> Tensor:
+    return getattr(traced, str(node.target))
