@@ -14,12 +14,29 @@ UNMISTAKABLE = (
     *("%d %b %Y", "%d %B %Y", "%d-%b-%Y", "%d-%b-%y", "%b %d, %Y", "%B %d, %Y", "%b %d %Y", "%b %Y", "%B %Y"),
 )
 TIMES = ("", " %H:%M:%S%.f", " %H:%M", " %H:%M:%S%.f%#z", " %H:%M%#z", " %I:%M:%S %p", " %I:%M %p")
-FIELDS = {"%Y": r"\d{4}", "%y": r"\d\d", "%m": r"\d\d?", "%d": r"\d\d?", "%b": "[A-Za-z]{3}", "%B": "[A-Za-z]{4,9}"}
+FIELDS = {
+    "%Y": r"[0-9]{4}",
+    "%y": r"[0-9][0-9]",
+    "%m": r"[0-9][0-9]?",
+    "%d": r"[0-9][0-9]?",
+    "%b": "[A-Za-z]{3}",
+    "%B": "[A-Za-z]{4,9}",
+}
+
+
+def plain_days(text: pl.Series) -> pl.Series | None:
+    """The quick way: None unless every filled cell is like 2024-01-31, or every one like 2024-01-31 12:00:00."""
+    first = text.drop_nulls().first()
+    if not (shape := re.fullmatch(r"\d{4}-\d\d-\d\d(?:([T ])\d\d:\d\d:\d\d(Z?))?", str(first))):
+        return None
+    pattern = f"%Y-%m-%d{shape[1]}%H:%M:%S{shape[2]}" if shape[1] else "%Y-%m-%d"
+    days = to_days(text.str.to_datetime(pattern, strict=False, time_unit="ms"))
+    return days if days.count() == text.count() and text.str.len_bytes().min() == len(shape[0]) else None
 
 
 def date_text(cells: pl.Series) -> pl.Series:
-    text = without_words(tidy(cells).str.normalize("NFKC")).str.replace(r"(\d)T(\d)", "$1 $2")
-    return text.str.replace(r"(:\d\d(?:\.\d+)?) ?(?:Z|UTC)$", "$1").str.replace(r"(:\S+) ([-+]\d)", "$1$2")
+    text = without_words(tidy(cells).str.normalize("NFKC")).str.replace(r"([0-9])T([0-9])", "$1 $2")
+    return text.str.replace(r"(:[0-9][0-9](?:\.[0-9]+)?) ?(?:Z|UTC)$", "$1").str.replace(r"(:\S+) ([-+][0-9])", "$1$2")
 
 
 def possible_formats(chosen: str | None) -> tuple[str, ...]:
@@ -49,8 +66,8 @@ def to_days(moments: pl.Series) -> pl.Series:
 def _shape(pattern: str) -> str:
     """The parser alone would take 1/2/11 for a date in the year 11."""
     if pattern == "%Y%m%d":
-        return r"^\d{8}$"
-    return "^" + re.sub(r"%.|\.", lambda field: FIELDS.get(field[0], r"\."), pattern) + r"(?: \d\d?:.*)?$"
+        return r"^[0-9]{8}$"
+    return "^" + re.sub(r"%.|\.", lambda field: FIELDS.get(field[0], r"\."), pattern) + r"(?: [0-9][0-9]?:.*)?$"
 
 
 def _parse(text: pl.Series, pattern: str) -> pl.Series:

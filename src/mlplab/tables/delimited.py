@@ -4,6 +4,7 @@ import bz2
 import csv
 import gzip
 import io
+import logging
 import lzma
 import re
 import tempfile
@@ -19,10 +20,14 @@ import polars as pl
 from mlplab.errors import UserError
 from mlplab.tables import limits
 from mlplab.tables.layout import HEAD_ROWS, Layout, Row, find_layout
+from mlplab.tables.numbers import two_readings
 from mlplab.tables.options import ReadOptions, setting
 
-BLOCK_CHARACTERS = 2**24
+log = logging.getLogger(__name__)
+
+BLOCK_CHARACTERS = 2**23
 SAMPLE_CHARACTERS = 2**16
+DECIMAL_COMMA = r"[^,;\t|\n\w]{0,3}\d[\d. ]{0,20},\d+[^,;\t|\n]{0,6}"
 # What spreadsheets save in. Rarer code pages would win on a few words of these by chance.
 ENCODINGS = "utf-8 utf-8-sig utf-16 utf-16-le utf-16-be utf-32 cp1252 cp1250 cp1251 gb18030 big5 cp932 cp949".split()  # noqa: SIM905
 
@@ -63,6 +68,8 @@ def guess_encoding(path: Path) -> str:
             f"{path} is not a table in CSV, TSV, Parquet or Excel format. If it is text, name its encoding, "
             f"as in {setting('encoding', 'cp1252')}."
         )
+    if not encoding.lower().startswith("utf"):
+        log.warning(f"{path.name} is read as {encoding}. If letters look wrong, set {setting('encoding', 'NAME')}.")
     return encoding
 
 
@@ -102,17 +109,31 @@ def _read_text(
         raise UserError(f"{path} has no values in its first {HEAD_ROWS} lines.")
     limits.check_columns(path, max(map(len, head)))
     layout = find_layout(head, options, expected)
+    if separator == ";" and options.decimal is None:
+        _check_points(path, head[layout.first_row :])
     line += ends[layout.first_row]
     block = "".join(top[ends[layout.first_row] :])
     while True:
         block += text.read(BLOCK_CHARACTERS) + _next_line(path, text)
-        frame, length = _parse_regular(block, separator, layout.names), block.count("\n")
-        if frame is None:
+        if (frame := _parse_regular(block, separator, layout.names)) is not None:
+            line += block.count("\n") if '"' in block or block.endswith("\n\n") else frame.height
+        else:
             frame, length = _parse_by_line(path, block, lines, line, separator, layout.names)
-        line += length
+            line += length
         yield layout, frame
         if not (block := _next_line(path, text)):
             return
+
+
+def _check_points(path: Path, rows: list[Row]) -> None:
+    """Semicolons are the mark of countries that write a thousand as 1.000."""
+    marked = pl.Series(
+        [cell for row in rows for cell in row if re.fullmatch(r"[-+ \d]*[.,][\d.,]+ *", cell)], dtype=pl.String
+    )
+    if len(marked) >= 5 and two_readings(marked).all() and not marked.str.contains(",").any():
+        raise UserError(
+            f"In {path}, {marked[0]} has two readings. Name the decimal mark: {setting('decimal', 'comma')}, or point."
+        )
 
 
 def _next_line(path: Path, text: IO[str]) -> str:
@@ -130,7 +151,8 @@ def _sniff_separator(lines: list[str]) -> str:
         if len(sample) < SAMPLE_CHARACTERS // 8 or sample.count("\n") < 5:
             sample += line
     # DuckDB takes decimal commas for separators, and gives up at a quoted cell that the sample cuts short.
-    sample = re.sub(r"(?<=\d),(?=\d)", ".", re.sub(r'"[^"]*"', "x", sample).replace('"', ""))
+    sample = re.sub(r'"[^"]*"', "x", sample).replace('"', "")
+    sample = re.sub(rf"(?m)(?<=[;\t|]){DECIMAL_COMMA}(?=[;\t|]|$)|^{DECIMAL_COMMA}(?=[;\t|])", "0", sample)
     if not re.search(r"[;\t|]", sample):  # its only other candidate; asking takes long for a wide table
         return ","
     offline = {"autoinstall_known_extensions": False, "autoload_known_extensions": False, "threads": 1}
@@ -151,21 +173,23 @@ def _split(lines: Any, separator: str) -> Any:
 
 def _parse_regular(block: str, separator: str, names: list[str]) -> pl.DataFrame | None:
     """The quick way, for a block whose quotes all enclose whole cells and whose rows are all complete."""
-    block = block.rstrip("\n")
-    if not block or len(names) == 1 or separator == " ":
+    data = (block.rstrip("\n") if block.endswith("\n\n") else block).encode()
+    if not data or len(names) == 1 or separator == " ":
         return None
-    mark, quoted = f"\\x{ord(separator):02x}", '"' in block
+    mark, quoted = f"\\x{ord(separator):02x}", b'"' in data
     cell = f'(?:"(?:[^"]|"")*"|[^"\\n{mark}]*)'
     if quoted and not pl.Series([block]).str.contains(f"\\A{cell}(?:[\\n{mark}]{cell})*\\z").item():
         return None
     try:
-        schema = dict.fromkeys(names, pl.String)
-        frame = pl.read_csv(block.encode(), has_header=False, separator=separator, schema=schema)
+        frame = pl.read_csv(data, has_header=False, separator=separator, schema=dict.fromkeys(names, pl.String))
     except pl.exceptions.PolarsError:
         return None
     # Polars fills a short row with blanks, which would hide a broken file.
-    inside = sum(frame.select(pl.all().str.count_matches(separator, literal=True).sum()).row(0)) if quoted else 0
-    return frame if block.count(separator) - inside == frame.height * (len(names) - 1) else None
+    if frame[names[-1]].has_nulls():
+        inside = sum(frame.select(pl.all().str.count_matches(separator, literal=True).sum()).row(0)) if quoted else 0
+        if data.count(separator.encode()) - inside != frame.height * (len(names) - 1):
+            return None
+    return frame
 
 
 def _parse_by_line(

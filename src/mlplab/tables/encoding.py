@@ -41,8 +41,8 @@ def encode_inputs(schema: Schema, frame: pl.DataFrame, notation: Notation | None
 def encode_targets(schema: Schema, frame: pl.DataFrame, notation: Notation | None = None) -> np.ndarray:
     """Class codes or numbers, [rows, targets]. With a `notation`, call it before `encode_inputs` counts the rows."""
     notation = notation or Notation()
-    if not notation.marks:  # the inputs may show the decimal mark where the target does not
-        _observe_text(frame, notation)
+    if not notation.marks and any(column.kind == "number" for column in schema.targets):
+        notation.glance(frame)  # the inputs may show the decimal mark where the target does not
     values = encode_columns(schema.targets, frame, notation)
     for at, column in enumerate(schema.targets):
         if column.kind in ("category", "boolean") and (unseen := values[:, at] == UNSEEN).any():
@@ -61,58 +61,35 @@ def select(frame: pl.DataFrame, columns: Sequence[Column]) -> list[pl.Series]:
 
 def encode_columns(columns: Sequence[Column], frame: pl.DataFrame, notation: Notation) -> np.ndarray:
     """Unknown categories are `UNSEEN`."""
-    cells = select(frame, columns)
     values = np.empty((len(columns), frame.height)).T  # each column is contiguous
-    texts = {}
-    for at, column in enumerate(columns):
+    plain, texts = {}, {}
+    for at, (column, cells) in enumerate(zip(columns, select(frame, columns), strict=True)):
         if column.kind == "date":
-            values[:, at] = _days(column, cells[at], notation).to_numpy()
+            values[:, at] = _days(column, cells, notation).to_numpy()
         elif column.kind != "number":
-            values[:, at] = _codes(column, cells[at])
-        elif (plain := plain_numbers(cells[at])) is not None:
-            values[:, at] = plain.to_numpy()
+            values[:, at] = _codes(column, cells)
+        elif (read := numbers.plain_numbers(cells)) is not None:
+            values[:, at], plain[at] = read.to_numpy(), cells
+        elif notation.allows_comma(column.name) and (read := numbers.comma_numbers(cells)) is not None:
+            values[:, at] = read.to_numpy()
+            notation.marks[column.name] = {","}
         else:
-            texts[at] = _number_text(column, cells[at])
+            texts[at] = _number_text(column, cells)
             notation.observe(column.name, texts[at])
-    # Cells that read as plain numbers matter only if 1.234 could be a thousand, or if they can settle 1,234.
-    if notation.options.decimal == "," or "," in notation.file_marks or _unsettled(columns, texts, notation):
-        for at, column in enumerate(columns):
-            if column.kind == "number" and at not in texts and _has_points(cells[at]):
-                texts[at] = _number_text(column, cells[at])
-                notation.observe(column.name, texts[at])
+    # Plain numbers need a second look only where 1.234 could be a thousand, or where they can settle 1,234.
+    commas = notation.options.decimal == "," or any(column.decimal == "," for column in columns)
+    if commas or texts or any(map(numbers.may_be_thousands, plain.values())) or "," in notation.file_marks:
+        for at, cells in plain.items():
+            if cells.dtype != pl.String or not (points := cells.str.contains(".", literal=True)).any():
+                continue
+            if notation.options.decimal != "," and (points & ~numbers.two_readings(cells)).any():
+                notation.marks.setdefault(columns[at].name, set()).add(".")
+            else:
+                texts[at] = _number_text(columns[at], cells)
     for at, text in texts.items():
         values[:, at] = _numbers(columns[at], text, notation).to_numpy()
     values[np.isinf(values)] = np.nan
     return values
-
-
-def plain_numbers(cells: pl.Series) -> pl.Series | None:
-    """The quick way: None unless every filled cell is a number as a program would write it."""
-    if cells.dtype == pl.String:
-        plain = cells.cast(pl.Float64, strict=False)
-        if plain.null_count() > cells.null_count():
-            plain = cells.str.strip_chars().cast(pl.Float64, strict=False)
-            unread = cells.filter(plain.is_null() & cells.is_not_null())
-            if len(unread) and numbers.number_text(unread.unique()).count():
-                return None
-        return plain
-    return cells.cast(pl.Float64) if cells.dtype.is_numeric() or cells.dtype in (pl.Boolean, pl.Null) else None
-
-
-def _has_points(cells: pl.Series) -> bool:
-    return cells.dtype == pl.String and bool(cells.str.contains(".", literal=True).any())
-
-
-def _unsettled(columns: Sequence[Column], texts: dict[int, pl.Series], notation: Notation) -> bool:
-    return any(column.decimal == "," for column in columns) or any(
-        not notation.marks[columns[at].name] and numbers.two_readings(text).any() for at, text in texts.items()
-    )
-
-
-def _observe_text(frame: pl.DataFrame, notation: Notation) -> None:
-    for cells in frame.head(1000).select(pl.col(pl.String)):
-        if (text := numbers.number_text(cells)).str.contains(r"^[-+\d., ']+$").all():
-            notation.observe(cells.name, text)
 
 
 def _number_text(column: Column, cells: pl.Series) -> pl.Series:
@@ -134,8 +111,11 @@ def _numbers(column: Column, text: pl.Series, notation: Notation) -> pl.Series:
 def _days(column: Column, cells: pl.Series, notation: Notation) -> pl.Series:
     if cells.dtype in (pl.Date, pl.Datetime):
         return dates.to_days(cells)
+    text = as_text(cells)
+    if not notation.options.date_format and (days := dates.plain_days(text)) is not None:
+        return days
     text = without_words(dates.date_text(cells), frozenset(column.blanks))
-    days, _ = notation.days(column, text)
+    days = notation.days(column, text)
     if days.count() < text.count():
         problem = f"is not a date. Write it like 2024-01-31, or give its format: {setting('date_format', '%d/%m/%Y')}."
         raise bad_cell(text, days.is_null() & text.is_not_null(), notation.rows_before, problem)

@@ -1,5 +1,6 @@
 """Where the table starts among a file's first rows, and whether it has a header."""
 
+import logging
 import re
 from collections import Counter
 from collections.abc import Collection, Sequence
@@ -8,6 +9,8 @@ from dataclasses import dataclass
 from mlplab.tables.cells import NO_NUMBER
 from mlplab.tables.names import distinct_names, loose
 from mlplab.tables.options import ReadOptions
+
+log = logging.getLogger(__name__)
 
 Row = list[str]
 
@@ -42,6 +45,8 @@ def find_layout(head: Sequence[Row], options: ReadOptions, expected: Collection[
     width = usual if usual >= named and not any(any(row[len(names) :]) for row in body) else len(names)
     units = options.skip is None and _is_units_row(body)
     first = next(at for at in rows if at > header) + 1 if units else header + 1
+    if units:
+        log.warning(f"The row below the header holds units ({' '.join(body[0]).strip()[:40]}) and is left out.")
     return Layout(distinct_names((names + [""] * width)[:width]), True, first)
 
 
@@ -75,10 +80,13 @@ def _is_header(row: Row, body: list[Row]) -> bool:
     if not body:
         return not any(map(_is_number, row))
     above_numbers = [row[at] for at in _numeric_columns(body) if at < len(row)]
-    words = sum(map(_is_word, above_numbers))
+    words = sum(map(is_word, above_numbers))
     numbers = [cell for cell in above_numbers if _is_number(cell)]
     if words:
         return words >= len(numbers) or all(cell.isdigit() for cell in numbers)
+    years = [int(cell) for cell in numbers if re.fullmatch(r"(19|20)\d\d", cell)]
+    if len(years) == len(numbers) > 1 and years == sorted(set(years)):
+        return not any(re.fullmatch(r"(19|20)\d\d", cell) for cell in body[0])
     if numbers:  # pandas numbers its columns when they have no names
         counted = len(numbers) > 2 and numbers == [str(at) for at in range(len(numbers))]
         return counted and not any(other[:3] == row[:3] for other in body) and any("." in cell for cell in body[0])
@@ -91,18 +99,18 @@ def _is_units_row(body: list[Row]) -> bool:
         return False
     numeric = _numeric_columns(body[1:])
     filled = [at for at, cell in enumerate(body[0]) if cell]
-    return set(filled) <= set(numeric) and any(_is_word(body[0][at]) for at in filled)
+    return set(filled) <= set(numeric) and any(is_word(body[0][at]) or body[0][at] == "-" for at in filled)
 
 
 def _is_title(row: Row, rows: dict[int, Row]) -> bool:
-    return _filled(row) == 1 and _is_word(row[0]) and _usual_length(list(rows.values())) > 2
+    return _filled(row) == 1 and is_word(row[0]) and _usual_length(list(rows.values())) > 2
 
 
 def _numeric_columns(body: list[Row]) -> list[int]:
     balance = Counter[int]()
     for row in body[:20]:
         for at, cell in enumerate(row):
-            balance[at] += 1 if _is_number(cell) else -4 * _is_word(cell)
+            balance[at] += 1 if _is_number(cell) else -4 * is_word(cell)
     return [at for at, lead in balance.items() if lead > 0]
 
 
@@ -122,5 +130,5 @@ def _is_number(cell: str) -> bool:
     return NUMBER_LIKE.fullmatch(cell) is not None
 
 
-def _is_word(cell: str) -> bool:
+def is_word(cell: str) -> bool:
     return cell.casefold() not in NO_NUMBER and not _is_number(cell)

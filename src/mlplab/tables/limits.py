@@ -7,6 +7,7 @@ from mlplab.errors import UserError
 ROWS = 50_000_000
 COLUMNS = 20_000
 CLASSES = 2_000
+CATEGORIES = 1_000  # per input column; rarer ones share the slot of unknown categories
 LINE_CHARACTERS = 2**24
 BYTES_PER_CELL = 48  # at the peak of reading, encoding and training
 

@@ -44,6 +44,7 @@ def listed(items: Iterable[str], most: int = 8) -> str:
 def distinct_names(header: Sequence[str]) -> list[str]:
     """A blank name becomes column_<position>, and a repeated one gets _2, _3 and so on."""
     written = [" ".join(unicodedata.normalize("NFC", name).split()) for name in header]
+    written = [re.sub(r"^(\*|\^.*\$)$", r"[\1]", name) for name in written]  # Polars would take these for patterns
     reserved, names = set(written), dict[str, None]()
     for position, name in enumerate(written):
         stem = candidate = name or unnamed(position)

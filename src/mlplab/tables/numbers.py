@@ -4,18 +4,41 @@ import polars as pl
 
 from mlplab.tables.cells import tidy, without_words
 
-# Digits are grouped in threes, or the Indian way.
-_SHAPE = (
-    r"^[-+]?(?:(?:[1-9]\d{{0,2}}(?:{group}\d{{2,3}})*{group}\d{{3}}|\d+)(?:{mark}\d*)?|{mark}\d+)(?:[eE][-+]?\d+)?$"
-)
+_WHOLE = "(?:[1-9][0-9]{{0,2}}(?:{group}[0-9]{{2,3}})*{group}[0-9]{{3}}|[0-9]+)"  # grouped in threes or the Indian way
+_SHAPE = "^[-+]?(?:" + _WHOLE + "(?:{mark}[0-9]*)?|{mark}[0-9]+)(?:[eE][-+]?[0-9]+)?$"
 SHAPES = {".": _SHAPE.format(mark=r"\.", group="[, ']"), ",": _SHAPE.format(mark=",", group="[. ']")}
-UNIT = r"^[-+]?(\p{Sc}) ?[-+]?[\d.,]|[\d.,] ?([\p{Sc}%°]\p{L}?|\p{L}[\p{L}/]{0,11}[23]?)$"
+INFINITY = r"(?i)^[-+]?inf(inity)?$"
+UNIT = r"^[-+]?(\p{Sc}) ?[-+]?[0-9.,]|[0-9.,] ?([\p{Sc}%°]\p{L}?|\p{L}[\p{L}/]*[23]?)$"
+
+
+def plain_numbers(cells: pl.Series) -> pl.Series | None:
+    """The quick way: None unless every filled cell is a number as a program would write it."""
+    if cells.dtype != pl.String:
+        return cells.cast(pl.Float64) if cells.dtype.is_numeric() or cells.dtype in (pl.Boolean, pl.Null) else None
+    if len(cells) > 1000 and plain_numbers(cells.head(100)) is None:
+        return None
+    plain = cells.cast(pl.Float64, strict=False)
+    if plain.null_count() > cells.null_count():
+        plain = cells.str.strip_chars().cast(pl.Float64, strict=False)
+        unread = cells.filter(plain.is_null() & cells.is_not_null()).unique()
+        if len(unread) > 100 or number_text(unread).count():
+            return None
+    return plain
+
+
+def comma_numbers(cells: pl.Series) -> pl.Series | None:
+    """The same for a column that can only have decimal commas."""
+    if cells.dtype != pl.String or cells.str.contains(".", literal=True).any():
+        return None
+    if not cells.head(1000).str.contains(r",(?:[0-9][0-9]?|[0-9]{4,})\s*$").any():
+        return None
+    return plain_numbers(cells.str.replace_all(",", ".", literal=True))
 
 
 def number_text(cells: pl.Series) -> pl.Series:
     """Tidy text with ASCII digits and a leading minus for negatives; null where blank."""
     text = without_words(tidy(cells).str.normalize("NFKC")).str.replace_many(["\u2212", "\u2019"], ["-", "'"])
-    return text.str.replace(r"^\((.*\d.*)\)$", "-$1").str.replace(r"^([\d.,]+)-$", "-$1")
+    return text.str.replace(r"^\((.*[0-9].*)\)$", "-$1").str.replace(r"^([0-9.,]+)-$", "-$1")
 
 
 def common_unit(text: pl.Series) -> str:
@@ -33,6 +56,10 @@ def fits(text: pl.Series, decimal: str) -> pl.Series:
     return text.str.contains(SHAPES[decimal]).fill_null(False)
 
 
+def is_number(text: pl.Series) -> pl.Series:
+    return fits(text, ".") | fits(text, ",") | text.str.contains(INFINITY)
+
+
 def proven_marks(text: pl.Series) -> set[str]:
     """The decimal marks that some cell needs: 1,5 needs the comma, while 1,500 could have either."""
     point, comma = fits(text, "."), fits(text, ",")
@@ -40,11 +67,22 @@ def proven_marks(text: pl.Series) -> set[str]:
 
 
 def two_readings(text: pl.Series) -> pl.Series:
-    return text.str.contains(r"^[-+]?[1-9]\d{0,2}[.,]\d{3}$").fill_null(False)
+    return text.str.contains(r"^\s*[-+]?[1-9][0-9]{0,2}[.,][0-9]{3}\s*$").fill_null(False)
+
+
+def may_be_thousands(cells: pl.Series) -> bool:
+    """Whether a column of plain numbers reads like 950, 1.200, 13.450: a program would have written 950.000 or 1.2."""
+    if cells.dtype != pl.String or len(cells) < 10:
+        return False
+    top = cells.head(1000)
+    points = top.str.contains(".", literal=True)
+    if points.sum() < 5 or not two_readings(top.filter(points)).all():
+        return False
+    return bool(top.str.contains(r"^ *-?[1-9][0-9]{1,2} *$").any())
 
 
 def to_numbers(text: pl.Series, decimal: str) -> pl.Series:
     """Null where a cell is no number with this decimal mark."""
     plain = text.str.replace_all("[, ']" if decimal == "." else "[. ']", "").str.replace(",", ".", literal=True)
-    readable = fits(text, decimal) | text.str.contains(r"(?i)^[-+]?inf(inity)?$")
+    readable = fits(text, decimal) | text.str.contains(INFINITY)
     return plain.cast(pl.Float64, strict=False).set(~readable.fill_null(False), None)

@@ -3,7 +3,9 @@
 Text files and workbooks give text cells as they were written; Parquet keeps its types. Empty rows are dropped.
 """
 
+import logging
 import lzma
+import re
 import zipfile
 import zlib
 from collections.abc import Collection, Iterator
@@ -13,30 +15,40 @@ import polars as pl
 
 from mlplab.errors import UserError, suggest
 from mlplab.tables import limits
+from mlplab.tables.cells import as_text
 from mlplab.tables.delimited import BLOCK_CHARACTERS, OPENERS, read_delimited
-from mlplab.tables.layout import Layout
+from mlplab.tables.layout import Layout, is_word
 from mlplab.tables.names import distinct_names, listed, unnamed
+from mlplab.tables.numbers import plain_numbers
 from mlplab.tables.options import ReadOptions, setting
 from mlplab.tables.schema import Schema
 
 __all__ = ["ReadOptions", "read_chunks", "read_rows", "read_table"]
 
+log = logging.getLogger(__name__)
+
 PARQUET = (".parquet", ".pq", ".parq")
 EXCEL = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
 CHUNK_CELLS = 4_000_000
 AUTOMATIC = ReadOptions()
+TOTAL = re.compile(
+    r"((grand )?totals?|totaal|totale|sum|summe|gesamt|suma|итого|всего|合计|总计|合計):?", re.IGNORECASE
+)
 
 
 def read_table(path: str | Path, options: ReadOptions = AUTOMATIC, expected: Collection[str] = ()) -> pl.DataFrame:
-    """The whole table. Column names that are `expected` help to find its header and its sheet."""
-    path, chunks, rows = Path(path).expanduser(), [], 0
+    """The whole table. Column names that are `expected` help to find its header and its sheet.
+
+    In a large text file, columns of long decimal fractions come as floats.
+    """
+    path, chunks, rows = Path(path).expanduser(), list[pl.DataFrame](), 0
     for _, chunk in _read(path, options, expected):
         rows += chunk.height
         limits.check_size(path, rows if chunks else max(rows, _expected_rows(path, rows)), chunk.width)
-        chunks.append(chunk)
+        chunks.append(_compact(chunk) if chunks and options.decimal != "," else chunk)
     if not rows:
         raise UserError(f"{path} has a header but no rows.")
-    frame = pl.concat(chunks)
+    frame = _join(chunks)
     return frame[:, : _used_width(frame)]
 
 
@@ -67,13 +79,38 @@ def _read(path: Path, options: ReadOptions, expected: Collection[str]) -> Iterat
             from mlplab.tables.excel import read_excel
 
             layout, chunk = read_excel(path, options, expected)
-            yield layout, _data_rows(chunk, layout)
+            yield layout, _without_totals(path, _data_rows(chunk, layout))
         else:
-            for layout, chunk in read_delimited(path, options, expected):
+            blocks = read_delimited(path, options, expected)
+            layout, chunk = next(blocks)
+            for _, following in blocks:
                 yield layout, _data_rows(chunk, layout)
+                chunk = following
+            yield layout, _without_totals(path, _data_rows(chunk, layout))
     except (OSError, EOFError, zlib.error, lzma.LZMAError, zipfile.BadZipFile, pl.exceptions.PolarsError) as error:
         cause = getattr(error, "strerror", None) or str(error).partition("\n")[0]
         raise UserError(f"{path} cannot be read: {cause}. Check that it is complete and its ending right.") from error
+
+
+def _compact(chunk: pl.DataFrame) -> pl.DataFrame:
+    """With its long decimal fractions as floats, which take a fifth of the memory of their text."""
+    texts = chunk.select(pl.col(pl.String)).head(100)
+    long = texts.select(pl.all().str.contains(r"^-?[0-9]+\.[0-9]{3,}[1-9]$").any())
+    floats = chunk.select(
+        pl.selectors.by_name([flag.name for flag in long if flag.item()]).cast(pl.Float64, strict=False)
+    )
+    return chunk.with_columns(cells for cells in floats if cells.null_count() == chunk[cells.name].null_count())
+
+
+def _join(chunks: list[pl.DataFrame]) -> pl.DataFrame:
+    """A column that was compacted in some chunks becomes floats in all of them if it can, and text again if not."""
+    columns = []
+    for pieces in zip(*chunks, strict=True):
+        if len({piece.dtype for piece in pieces}) > 1:
+            floats = [plain for piece in pieces if (plain := plain_numbers(piece)) is not None]
+            pieces = tuple(floats if len(floats) == len(pieces) else map(as_text, pieces))
+        columns.append(pl.concat(pieces))
+    return pl.DataFrame(columns)
 
 
 def _check_exists(path: Path) -> None:
@@ -119,6 +156,20 @@ def _data_rows(chunk: pl.DataFrame, layout: Layout) -> pl.DataFrame:
     no_data = pl.all_horizontal(cell.is_in(["", name]) for cell, name in zip(cells, layout.names, strict=True))
     dropped = suspects.filter(chunk[suspects].select(no_data).to_series())
     return chunk.filter(pl.repeat(True, chunk.height, eager=True).scatter(dropped, False)) if len(dropped) else chunk
+
+
+def _without_totals(path: Path, chunk: pl.DataFrame) -> pl.DataFrame:
+    """Without a last row that holds only numbers and a word such as Total, which its column has nowhere else."""
+    if chunk.height < 3:
+        return chunk
+    words = [(at, cell) for at, cell in enumerate(chunk.row(-1)) if cell and is_word(cell.strip())]
+    if len(words) != 1 or not TOTAL.fullmatch(words[0][1].strip()):
+        return chunk
+    at, word = words[0]
+    if (chunk.to_series(at) == word).sum() > 1:
+        return chunk
+    log.warning(f"The last row of {path.name} holds totals and is left out.")
+    return chunk[:-1]
 
 
 def _used_width(frame: pl.DataFrame) -> int:

@@ -1,0 +1,161 @@
+"""Working out what one column holds: numbers, categories, booleans, dates, ids or free text."""
+
+import re
+from dataclasses import dataclass
+
+import numpy as np
+import polars as pl
+
+from mlplab.errors import UserError
+from mlplab.tables import dates, limits, numbers
+from mlplab.tables.categories import count_categories, in_order, key, spelling_counts
+from mlplab.tables.cells import BOOLEAN_PAIRS, TRUTH, bad_cell, without_words
+from mlplab.tables.options import ReadOptions
+from mlplab.tables.schema import Column, Kind
+
+FEW = 10  # with no more different numbers than this, a word among them makes the column a category
+MOST = 0.9
+ID_NAME = re.compile(
+    r"(?<!a)(?<!\bb)id$|^id[\W_]|(^|[\W_])(no|nr|number|key|index|row)\.?$|^unnamed: 0$|编号|序号", re.I
+)
+
+
+@dataclass(frozen=True)
+class Unused:
+    """A column that is left out."""
+
+    name: str
+    kind: str
+    reason: str
+
+
+def infer_column(cells: pl.Series, options: ReadOptions, kind: Kind | None = None) -> Column | Unused:
+    """A given `kind` is used whatever the cells look like."""
+    name = cells.name
+    if cells.dtype.is_nested() or cells.dtype in (pl.Binary, pl.Object):
+        return Unused(name, "other", "holds lists, records or bytes")
+    if kind in (None, "date") and cells.dtype in (pl.Date, pl.Datetime):
+        return Column(name, "date")
+    if kind in (None, "number") and (column := as_number(cells, forced=kind is not None)):
+        return column
+    if kind in (None, "date") and (column := _as_date(cells, options, forced=kind is not None)):
+        return column
+    spellings = spelling_counts(cells)
+    if kind in (None, "boolean") and (column := as_boolean(name, spellings, forced=kind is not None)):
+        return column
+    if kind is None and (unused := _as_unusable_text(name, spellings)):
+        return unused
+    # The vocabulary is cut to the training rows' later; this only spares the work on a long tail.
+    return Column(name, "category", in_order(count_categories(spellings.head(20 * limits.CATEGORIES))))
+
+
+def as_number(cells: pl.Series, forced: bool = False) -> Column | None:
+    if cells.dtype == pl.Boolean and not forced:
+        return None
+    if numbers.plain_numbers(cells) is not None or numbers.comma_numbers(cells) is not None:
+        return Column(cells.name)
+    if not forced and _is_wordy(cells):
+        return None
+    distinct = numbers.number_text(cells.unique()).drop_nulls().unique()
+    unit = numbers.common_unit(distinct)
+    distinct = numbers.without_unit(distinct, unit)
+    strays = distinct.filter(~numbers.is_number(distinct))
+    if not _mostly(len(distinct), strays, forced):
+        return None
+    if strays.is_empty():
+        return Column(cells.name, unit=unit)
+    blanks = _blank_words(numbers.without_unit(numbers.number_text(cells), unit), strays, "number", forced)
+    return Column(cells.name, blanks=blanks, unit=unit)
+
+
+def as_boolean(name: str, spellings: pl.DataFrame, forced: bool = False) -> Column | None:
+    found = list(count_categories(spellings.head(20)))
+    keys = {word.casefold() for word in found}
+    for pair in BOOLEAN_PAIRS:
+        if keys and keys <= set(pair) and len(keys) == len(found) and (len(keys) == 2 or len(pair[0]) > 1):
+            written = {TRUTH[word.casefold()]: word for word in found}
+            return Column(name, "boolean", words=(written.get(0, pair[0]), written.get(1, pair[1])))
+    if not forced:
+        return None
+    found = [word for word in found if without_words(pl.Series([word])).count()]
+    if (
+        len(found) == 1
+        and (truth := {key(word): value for word, value in TRUTH.items()}.get(key(found[0]))) is not None
+    ):
+        return Column(name, "boolean", words=("0", found[0]) if truth else (found[0], "1"))
+    if len(found) != 2:
+        raise UserError(f"Column {name!r} cannot be a boolean, because it does not have exactly two different values.")
+    return Column(name, "boolean", words=in_order(found))
+
+
+def unusable_values(column: Column, values: np.ndarray) -> Unused | None:
+    """Whether the encoded column is empty, constant, or a numbering of the rows."""
+    filled = values[~np.isnan(values)]
+    if not len(filled):
+        return Unused(column.name, "empty", "has no values")
+    low, high = filled.min(), filled.max()
+    if low == high and len(filled) == len(values):
+        return Unused(column.name, "constant", "is the same in every row")
+    if column.kind != "number" or len(filled) < FEW or high - low + 1 < MOST * len(filled) or (filled % 1).any():
+        return None
+    different = len(np.unique(filled))
+    if ID_NAME.search(column.name) and different > MOST * len(filled):
+        return Unused(column.name, "id", "differs from row to row")
+    unbroken = high - low + 1 == different and low in (0, 1)
+    dense = different >= 200 and high - low < 2 * different  # what is left of a numbering after rows were removed
+    if different == len(values) and (unbroken or dense):
+        return Unused(column.name, "id", "numbers the rows")
+    return None
+
+
+def _is_wordy(cells: pl.Series) -> bool:
+    """A quick way to rule numbers out: no cell starts like one, or hundreds of different cells do not."""
+    if cells.dtype != pl.String:
+        return False
+    starts = cells.str.contains(r"^[^A-Za-z]*[0-9\uff10-\uff19]")
+    return not starts.any() or cells.filter(~starts).head(100_000).n_unique() > limits.CATEGORIES
+
+
+def _as_date(cells: pl.Series, options: ReadOptions, forced: bool) -> Column | None:
+    if not forced and cells.dtype == pl.String and not cells.drop_nulls().head(200).str.contains("[0-9]{2}").any():
+        return None
+    if cells.dtype == pl.String and dates.plain_days(cells) is not None:
+        return Column(cells.name, "date")
+    formats = (*dates.possible_formats(None), *dates.possible_formats(options.date_format))
+    if not forced and not dates.readings(dates.date_text(cells.drop_nulls().head(200)), formats):
+        return None
+    distinct = dates.date_text(cells.unique()).drop_nulls()
+    strays = distinct
+    for days in dates.readings(distinct, formats).values():
+        strays = strays.set(days.is_not_null(), None)
+    if not _mostly(len(distinct), strays := strays.drop_nulls(), forced):
+        return None
+    if forced and len(strays) == len(distinct):  # encoding names the first cell and the cure
+        return Column(cells.name, "date")
+    blanks = _blank_words(dates.date_text(cells), strays, "date", forced) if len(strays) else ()
+    return Column(cells.name, "date", blanks=blanks)
+
+
+def _mostly(different: int, strays: pl.Series, forced: bool) -> bool:
+    return forced or strays.is_empty() or (different - len(strays) > FEW and len(strays) <= (1 - MOST) * different)
+
+
+def _blank_words(text: pl.Series, strays: pl.Series, kind: str, forced: bool) -> tuple[str, ...]:
+    """A few words such as "unknown" stand for missing values. One like "<5" has a meaning, so the user decides."""
+    words = strays.str.to_lowercase().unique().sort()
+    if len(words) > limits.CATEGORIES or (not forced and (len(words) > 5 or words.str.contains(r"\d").any())):
+        cure = f"dataset.kinds={{{text.name}:{kind}}} to read such cells as missing, or :category to keep them"
+        problem = f"is not a {kind}. Correct it" + ("." if forced else f", or set {cure}.")
+        raise bad_cell(text, text.is_in(strays.implode()), 0, problem)
+    return tuple(words)
+
+
+def _as_unusable_text(name: str, spellings: pl.DataFrame) -> Unused | None:
+    different, filled = spellings.height, spellings["count"].sum()
+    if different < FEW or different <= 0.5 * float(filled):
+        return None
+    sample = spellings["text"].head(1000)
+    is_prose = (sample.str.count_matches(r" |\p{Han}{2}") >= 3).sum() > len(sample) / 2
+    if is_prose:
+        return Unused(name, "free text", "is prose or names")
+    return Unused(name, "id", "differs from row to row") if different > MOST * float(filled) else None

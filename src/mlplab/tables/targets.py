@@ -1,0 +1,124 @@
+"""The task that the target columns call for, and their classes."""
+
+import re
+from dataclasses import dataclass
+
+import numpy as np
+import polars as pl
+
+from mlplab.errors import UserError
+from mlplab.tables import limits
+from mlplab.tables.categories import code_book, count_categories, in_order, key, spelling_counts
+from mlplab.tables.cells import NO_NUMBER, TRUTH
+from mlplab.tables.encoding import encode_targets
+from mlplab.tables.kinds import as_boolean, as_number
+from mlplab.tables.names import listed
+from mlplab.tables.notation import Notation
+from mlplab.tables.numbers import INFINITY
+from mlplab.tables.schema import Column, Schema
+
+HIGHEST_CLASS_CODE = 20
+NEVER_A_LABEL = frozenset({"nan", "<na>", "null", "\\n"} | {word for word in NO_NUMBER if word.startswith("#")})
+
+
+@dataclass(frozen=True)
+class Targets:
+    columns: tuple[Column, ...]
+    task: str
+    reason: str
+
+
+def infer_targets(
+    frame: pl.DataFrame, names: list[str], notation: Notation, task: str | None = None, positive: str | None = None
+) -> Targets:
+    """A given `task` is used, or refused if the columns do not fit it."""
+    reason = "as chosen"
+    if task is None:
+        guesses = [_guess(frame, name, notation) for name in names]
+        task, reason = guesses[0] if len(names) == 1 else _guess_several(frame, names, guesses)
+    if task == "regression":
+        return Targets(tuple(_number(frame[name]) for name in names), task, reason)
+    if task == "multilabel":
+        return Targets(tuple(_flag(frame[name]) for name in names), task, reason)
+    if len(names) > 1:
+        raise UserError(f"task={task} takes one target column. Several need task=multilabel or task=regression.")
+    return Targets((_classes(frame[names[0]], task, positive),), task, reason)
+
+
+def _guess(frame: pl.DataFrame, name: str, notation: Notation) -> tuple[str, str]:
+    column = as_number(frame[name])
+    if column is None:
+        count = len(_labels(frame[name])[0])
+        return "binary" if count == 2 else "multiclass", f"{count:,} labels"
+    values = encode_targets(Schema((), (column,)), frame, notation)
+    values = values[~np.isnan(values)]
+    different = np.unique(values)
+    if len(different) <= 2:
+        return "binary", "two values"
+    if (different % 1).any() or len(different) > HIGHEST_CLASS_CODE + 2:
+        return "regression", "numbers"
+    span = f"{len(different)} whole numbers from {different[0]:.0f} to {different[-1]:.0f}"
+    if -1 <= different[0] <= 1 and different[-1] <= HIGHEST_CLASS_CODE and len(values) >= 3 * len(different):
+        return "multiclass", f"{span}; task=regression treats them as amounts"
+    return "regression", f"{span}; task=multiclass treats them as classes"
+
+
+def _guess_several(frame: pl.DataFrame, names: list[str], guesses: list[tuple[str, str]]) -> tuple[str, str]:
+    if all(task == "binary" for task, _ in guesses):
+        return "multilabel", f"{len(names)} columns of two values"
+    if text := [name for name in names if as_number(frame[name]) is None]:
+        raise UserError(
+            f"Several targets must all be numbers or all have two values, but {listed(text)} holds labels. "
+            "Train on that column alone."
+        )
+    return "regression", f"{len(names)} columns of numbers"
+
+
+def _number(cells: pl.Series) -> Column:
+    if (column := as_number(cells)) is None:
+        found = listed(spelling_counts(cells)["text"].head(5))
+        raise UserError(f"Regression needs numbers, but {cells.name!r} holds {found}. Choose another target or task.")
+    return column
+
+
+def _flag(cells: pl.Series) -> Column:
+    column = as_boolean(cells.name, spelling_counts(cells), forced=True)
+    assert column is not None
+    return column
+
+
+def _labels(cells: pl.Series) -> tuple[tuple[str, ...], tuple[str, ...]]:
+    """The classes, and the words that stand for a missing one. NA is a class, unless the rest are numbers or flags."""
+    spellings = spelling_counts(cells)
+    filled = int(spellings["count"].sum())
+    if spellings.height > limits.CLASSES or spellings.height > max(20, filled / 2):
+        raise UserError(
+            f"The target {cells.name!r} has {spellings.height:,} different labels in {filled:,} rows, such as "
+            f"{listed(spellings['text'].head(3))}. Classes must repeat, and the limit is {limits.CLASSES:,}. "
+            "Is it the right column?"
+        )
+    found = list(count_categories(spellings))
+    blanks = {word.lower() for word in found if word.lower() in NO_NUMBER - {"none"} or re.match(INFINITY, word)}
+    if not all(word.lower() in blanks or word.lower() in TRUTH or not isinstance(key(word), str) for word in found):
+        blanks &= NEVER_A_LABEL
+    return in_order(word for word in found if word.lower() not in blanks), tuple(sorted(blanks))
+
+
+def _classes(cells: pl.Series, task: str, positive: str | None) -> Column:
+    classes, blanks = _labels(cells)
+    if len(classes) < 2:
+        has = f"only the value {classes[0]!r}" if classes else "no values"
+        raise UserError(f"The target {cells.name!r} has {has}, so there is nothing to learn. Is it the right column?")
+    if twins := sorted(set(classes) & {label[:-1] for label in classes if label.endswith(".")}):
+        raise UserError(f"The target {cells.name!r} has both {twins[0]!r} and '{twins[0]}.'. Spell each label one way.")
+    if task == "binary" and len(classes) > 2:
+        raise UserError(
+            f"task=binary needs two classes, but {cells.name!r} has {listed(classes)}. Use task=multiclass."
+        )
+    if positive is not None:
+        exact, by_key = code_book(classes)
+        code = exact.get(positive, by_key.get(key(positive)))
+        if code is None or len(classes) > 2:
+            raise UserError(f"The positive class must be one of two, and {cells.name!r} has {listed(classes)}.")
+        classes = (classes[1 - code], classes[code])
+    return Column(cells.name, "category", classes, blanks=blanks)

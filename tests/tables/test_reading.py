@@ -1,0 +1,315 @@
+"""Files as people save them give the clean file's arrays, or a message that names the cause."""
+
+import bz2
+import csv
+import datetime as dt
+import gzip
+import io
+import lzma
+import subprocess
+import sys
+import unicodedata
+import zipfile
+
+import numpy as np
+import polars as pl
+import pytest
+import xlsxwriter
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from mlplab.errors import UserError
+from mlplab.tables import delimited, limits
+from mlplab.tables.encoding import encode_inputs
+from mlplab.tables.labelled import Choices, label_table
+from mlplab.tables.notation import Notation
+from mlplab.tables.reading import ReadOptions, read_chunks, read_rows, read_table
+from mlplab.tables.schema import Column, Schema, label_column, numeric_columns
+
+HEADER = ["city", "balance", "visits", "joined", "churn"]
+CITIES = ["Zürich", "São Paulo", "Köln, Süd"]
+ROWS = [
+    [
+        CITIES[i % 3],
+        None if i == 4 else (i * 773 % 5000 - 2000) * 1.25,
+        i * 7 % 11,
+        dt.date(2024, 1 + i % 12, 1 + i % 28),
+        ["no", "yes"][i % 2],
+    ]
+    for i in range(30)
+]
+
+
+def text(rows=ROWS, header=HEADER, number=str, date=str, blank="", **dialect):
+    spell = {float: number, dt.date: date, type(None): lambda _: blank}
+    out = io.StringIO()
+    writer = csv.writer(out, **{"lineterminator": "\n", **dialect})
+    writer.writerows([header] if header else [])
+    writer.writerows([spell.get(type(cell), str)(cell) for cell in row] for row in rows)
+    return out.getvalue()
+
+
+def saved(folder, content, name="rows.csv"):
+    path = folder / name
+    path.write_bytes(content if isinstance(content, bytes) else content.encode())
+    return path
+
+
+def german(value):
+    return f"{value:,.2f}".translate(str.maketrans(",.", ".,"))
+
+
+def assert_same_as_clean(path, target="churn", options=None):
+    options = options or ReadOptions()
+    expected = [
+        [[2, 1, 0][i % 3], np.nan if row[1] is None else row[1], row[2], (row[3] - dt.date(1970, 1, 1)).days]
+        for i, row in enumerate(ROWS)
+    ]
+    table = label_table(read_table(path, options, [target]), Choices((target,)), options)
+    np.testing.assert_array_equal(table.inputs, expected)
+    np.testing.assert_array_equal(table.targets[:, 0], np.arange(30) % 2)
+    assert table.schema.inputs[0].categories == tuple(sorted(CITIES))
+    assert table.schema.classes == ("no", "yes")
+    inputs = (label_column("city", sorted(CITIES)), Column("balance"), Column("visits"), Column("joined", "date"))
+    schema = Schema(inputs, (label_column("churn", ["no", "yes"]),))
+    (chunk,) = read_rows(path, schema, options)
+    np.testing.assert_array_equal(encode_inputs(schema, chunk, Notation(options)).values, expected)
+
+
+FORMS = {
+    "clean": text(),
+    "semicolons": text(delimiter=";"),
+    "tabs": text(delimiter="\t"),
+    "pipes": text(delimiter="|"),
+    "decimal commas": text(delimiter=";", number=lambda value: str(value).replace(".", ",")),
+    "quoted decimal commas": text(number=lambda value: str(value).replace(".", ",")),
+    "thousands points": text(delimiter=";", number=german),
+    "thousands commas": text(number="{:,.2f}".format),
+    "thousands spaces": text(delimiter=";", number=lambda value: german(value).replace(".", "\u202f")),
+    "bracketed negatives": text(number=lambda value: f"({-value})" if value < 0 else str(value)),
+    "typeset minus": text(number=lambda value: str(value).replace("-", "\u2212")),
+    "all quoted": text(quoting=csv.QUOTE_ALL),
+    "crlf": text(lineterminator="\r\n"),
+    "cr": text(lineterminator="\r"),
+    "mixed line ends": text().replace("\n", "\r\n", 7),
+    "no final newline": text().rstrip(),
+    "padded": text(delimiter=";").replace(";", " ; "),
+    "space before quotes": text(delimiter=";", quoting=csv.QUOTE_ALL).replace(";", ", "),
+    "empty rows": text().replace("yes\n", "yes\n\n  \n,,,,\n", 2) + "\n\n",
+    "title": "Customers, March\n\n" + text(),
+    "title padded by a spreadsheet": "Customers,,,,\n,,,,\n" + text(),
+    "title over decimal commas": "Kunden\n" + text(delimiter=";", number=german),
+    "separator line": "sep=;\n" + text(delimiter=";"),
+    "units row": text([["", "EUR", "per year", "", ""], *ROWS]),
+    "totals row": text([*ROWS, ["Total", 99.5, 150, "", ""]]),
+    "joined files": text(ROWS[:12]) + text(ROWS[12:]),
+    "trailing separator": text(lineterminator=",\n"),
+    "capital names": text(header=[name.upper() for name in HEADER]),
+    "question mark": text(blank="?"),
+    "space for missing": text(blank=" "),
+    "spreadsheet error": text(blank="#DIV/0!"),
+    "separate accents": unicodedata.normalize("NFD", text()),
+    "day first": text(date="{:%d/%m/%Y}".format),
+    "month first": text(date="{:%m/%d/%y}".format),
+    "month names": text(date="{:%d %b %Y}".format),
+    "times with an offset": text(date="{}T05:30:00+05:30".format),
+    **{name: text().encode(name) for name in ("utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "cp1252")},
+}
+
+
+@pytest.mark.parametrize("form", FORMS)
+def test_saved_form_gives_the_clean_result(tmp_path, form):
+    assert_same_as_clean(saved(tmp_path, FORMS[form]))
+
+
+@pytest.mark.parametrize("content", [text(header=None), text(header=None, delimiter=";", number=german)])
+def test_no_header(tmp_path, content):
+    assert_same_as_clean(saved(tmp_path, content), target="-1")
+
+
+@pytest.mark.parametrize(("ending", "module"), [("gz", gzip), ("bz2", bz2), ("XZ", lzma)])
+def test_compressed_whole_and_cut_short(tmp_path, ending, module):
+    packed = module.compress(text(delimiter="\t").encode("utf-16"))
+    assert_same_as_clean(saved(tmp_path, packed, f"données 数据 [1]*.tsv.{ending}"))
+    with pytest.raises(UserError, match="cannot be read"):
+        read_table(saved(tmp_path, packed[:-30], f"cut.csv.{ending}"))
+
+
+def test_zip_and_parquet(tmp_path):
+    with zipfile.ZipFile(tmp_path / "rows.zip", "w") as archive:
+        archive.writestr("rows.csv", text())
+    assert_same_as_clean(tmp_path / "rows.zip")
+    pl.DataFrame(ROWS, schema=HEADER, orient="row").write_parquet(tmp_path / "rows [1].parquet")
+    assert_same_as_clean(tmp_path / "rows [1].parquet")
+
+
+def workbook(path, sheets):
+    with xlsxwriter.Workbook(path, {"default_date_format": "dd/mm/yyyy"}) as book:
+        for name, rows in sheets.items():
+            sheet = book.add_worksheet(name)
+            for at, row in enumerate(rows):
+                sheet.write_row(at, 0, row)
+    return path
+
+
+def test_excel_finds_the_sheet_and_the_header(tmp_path):
+    sheets = {"Blank": [], "Notes": [["Read me"]], "Data": [["Customers"], [], HEADER, *ROWS[:9], [], *ROWS[9:]]}
+    assert_same_as_clean(workbook(tmp_path / "book.xlsx", sheets))
+    path = workbook(tmp_path / "two.xlsx", {"Old": [HEADER, *ROWS[:5]], "New": [HEADER, *ROWS]})
+    with pytest.raises(UserError, match=r"Old, New.*dataset\.sheet"):
+        read_table(path, expected=["churn"])
+    assert_same_as_clean(path, options=ReadOptions(sheet="New"))
+
+
+def test_excel_cells_keep_their_digits_and_words(tmp_path):
+    rows = [["x", "code", "flag"], [1.5e-12, "007", True], [0.1234567890123, "NA", False], [3, "None", True]]
+    assert read_table(workbook(tmp_path / "book.xlsx", {"Data": rows})).rows() == [
+        ("1.5e-12", "007", "true"),
+        ("0.1234567890123", "NA", "false"),
+        ("3", "None", "true"),
+    ]
+
+
+@pytest.mark.parametrize(
+    ("encoding", "words"),
+    [
+        ("gb18030", ["城市", "年龄", "北京", "上海"]),
+        ("big5", ["城市", "年齡", "臺北", "高雄"]),
+        ("cp932", ["都市", "年齢", "東京", "さいたま"]),
+        ("cp1251", ["город", "возраст", "Москва", "Казань"]),
+    ],
+)
+def test_legacy_encodings(tmp_path, encoding, words):
+    content = text([[words[2 + i % 2], i] for i in range(200)], words[:2])
+    frame = read_table(saved(tmp_path, content.encode(encoding)))
+    assert [*frame.columns, *frame[:2, 0]] == words
+
+
+def test_an_accent_far_down_decides_the_encoding(tmp_path):
+    content = "city,x\n" + "Bern,1\n" * 20_000 + "Zürich,2\n"
+    assert read_table(saved(tmp_path, content.encode("cp1252")))[-1, 0] == "Zürich"
+
+
+@pytest.mark.parametrize(
+    ("content", "message", "options", "first"),
+    [
+        ('x,y\n"1,234",a\n"5,678",b\n', r"'1,234' has two readings.*dataset\.decimal", {"decimal": "point"}, 1234),
+        ("x;y\n" + "1.234;a\n5.670;b\n" * 3, r"dataset\.decimal", {"decimal": "comma"}, 1234),
+        ("x,y\n" + "1.234,a\n950,b\n" * 5, r"dataset\.decimal", {"decimal": "point"}, 1.234),
+        ("x,y\n01/02/1970,a\n03/02/1970,b\n", r"dataset\.date_format=day-first", {"date_format": "day-first"}, 31),
+    ],
+)
+def test_ambiguous_file_names_the_setting_that_settles_it(tmp_path, content, message, options, first):
+    path, options = saved(tmp_path, content), ReadOptions(**options)
+    with pytest.raises(UserError, match=message):
+        label_table(read_table(path), Choices(("y",)))
+    assert label_table(read_table(path, options), Choices(("y",)), options).inputs[0, 0] == first
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "message"),
+    [
+        ("a.csv", "", "is empty"),
+        ("a.csv", "a,b\n", "no rows"),
+        ("a.csv", "a,b,c\n1,2,3\n4,5,6\n7,8", "line 4 has 2 cells where the table has 3"),
+        ("a.csv", "a,b\n1,2\n\n4,5,6\n7,8\n", "line 4 has 3 cells"),
+        ("a.csv", "a,b\n1,2,3\n4,5,6\n", "line 2 has 3 cells"),
+        ("a.csv", 'a,b\n1,x\n2,"y\n3,z\n', "line 3: a quote"),
+        ("a.csv", b"\x89PNG\r\n\x1a\n\0\0\0\rIHDR" + bytes(range(256)), "not a table"),
+        ("a.parquet", "a,b\n1,2\n", "cannot be read"),
+        ("a.xlsx", "a,b\n1,2\n", "workbook"),
+    ],
+)
+def test_broken_file(tmp_path, name, content, message):
+    with pytest.raises(UserError, match=message):
+        read_table(saved(tmp_path, content, name))
+
+
+def test_wrong_path_and_wrong_encoding(tmp_path):
+    path = saved(tmp_path, text().encode("cp1252"))
+    with pytest.raises(UserError, match=r"Did you mean rows\.csv"):
+        read_table(tmp_path / "row.csv")
+    with pytest.raises(UserError, match=r"not utf-8 text.*dataset\.encoding"):
+        read_table(path, ReadOptions(encoding="utf-8"))
+
+
+@pytest.mark.parametrize(
+    ("content", "columns", "rows"),
+    [
+        ("a,b,c\n1,2,x;y\n3,4,x;z\n", ["a", "b", "c"], 2),
+        ("a,b,c\n1,2,x\ty\n3,4,x\n5,6,x\n", ["a", "b", "c"], 3),
+        ("1,5;2,5;3\n2,5;1,0;4\n", ["column_0", "column_1", "column_2"], 2),
+        ("a,b\n#1,2\n'tis,3\ndogs',4\n5\" disk,5\n", ["a", "b"], 4),
+        ("country,2019,2020\nPeru,1.5,2\nChad,3.5,4\n", ["country", "2019", "2020"], 2),
+        ("0,1,2\n0.5,0.3,1\n0.2,0.1,0\n", ["0", "1", "2"], 2),
+        (",a,a\n0,1,2\n1,3,4\n", ["column_0", "a", "a_2"], 2),
+        ("e,x,s\np,x,y\ne,b,s\n", ["column_0", "column_1", "column_2"], 3),
+        ("?,?,3\n1,2,3\n4,5,6\n", ["column_0", "column_1", "column_2"], 3),
+        ("Exported,Monday\na,b,c\n1,2,3\n4,5,6\n", ["a", "b", "c"], 2),
+        ('x\n1\n""\n\n3\n', ["x"], 3),
+        ("^a.*$,*\n1,2\n,\n3,4\n", ["[^a.*$]", "[*]"], 2),
+    ],
+)
+def test_header_and_rows_of_small_files(tmp_path, content, columns, rows):
+    frame = read_table(saved(tmp_path, content))
+    assert (frame.columns, frame.height) == (columns, rows)
+
+
+def test_columns_of_a_headerless_file_are_named_by_position(tmp_path):
+    schema = Schema(numeric_columns("ab"), (Column("y"),), file_columns=("y", "id", "a", "b"))
+    for content in ("9,007,1,2\n", "007,1,2\n", "1,2", "b,a\n2,1\n"):
+        (chunk,) = read_rows(saved(tmp_path, content), schema)
+        assert chunk.select("a", "b").rows() == [("1", "2")]
+    with pytest.raises(UserError, match="no header and 5 columns, but the model takes 2: a, b"):
+        list(read_rows(saved(tmp_path, "1,2,3,4,5\n"), schema))
+
+
+@settings(max_examples=60, derandomize=True, deadline=None, database=None)
+@given(
+    st.lists(st.lists(st.text('ab1,;"\n é', max_size=6), min_size=2, max_size=2), max_size=30), st.sampled_from(",;\t")
+)
+def test_any_cells_survive_any_block_boundary(tmp_path_factory, cells, separator):
+    rows = [[f"{at:03}", *(cell.lstrip(" ") for cell in row)] for at, row in enumerate(cells * 5)]
+    path = saved(tmp_path_factory.mktemp("blocks"), text(rows, ["id", "p", "q"], delimiter=separator))
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(delimited, "BLOCK_CHARACTERS", 40)
+        frame = pl.concat(read_chunks(path, ReadOptions(separator=separator), ["id", "p", "q"]))
+    assert frame.fill_null("").rows() == list(map(tuple, rows))
+
+
+def test_later_chunks_keep_what_earlier_ones_showed(tmp_path, monkeypatch):
+    monkeypatch.setattr(delimited, "BLOCK_CHARACTERS", 100)
+    path = saved(tmp_path, "x;day\n1,5;31/01/1970\n" + "1,250;01/02/1970\n" * 300 + "oops;01/02/1970\n")
+    schema, notation, seen = Schema((Column("x"), Column("day", "date", date_format="%m/%d/%Y")), ()), Notation(), []
+    with pytest.raises(UserError, match="'x', data row 302: 'oops' is not a number"):
+        for chunk in read_rows(path, schema):
+            seen.append(encode_inputs(schema, chunk, notation).values)
+    assert len(seen) > 5
+    assert np.unique(np.concatenate(seen)[1:], axis=0).tolist() == [[1.25, 31]]
+
+
+@pytest.mark.parametrize("last", ["0.5", "?", "unknown"])
+def test_a_file_of_many_blocks_reads_like_a_file_of_one(tmp_path, monkeypatch, last):
+    values = np.random.default_rng(0).normal(size=400)
+    path = saved(tmp_path, text([[value, at % 2] for at, value in enumerate([*values.tolist(), last])], ["x", "y"]))
+    monkeypatch.setattr(delimited, "BLOCK_CHARACTERS", 500)
+    inputs = label_table(read_table(path), Choices(("y",))).inputs
+    np.testing.assert_array_equal(inputs[:, 0], [*values, 0.5 if last == "0.5" else np.nan])
+
+
+@pytest.mark.parametrize(
+    ("limit", "value", "message"),
+    [("ROWS", 20, "limit of 20"), ("COLUMNS", 4, "limit of 4"), ("BYTES_PER_CELL", 10**12, "GB of memory")],
+)
+def test_limits(tmp_path, monkeypatch, limit, value, message):
+    monkeypatch.setattr(limits, limit, value)
+    with pytest.raises(UserError, match=message):
+        read_table(saved(tmp_path, text()))
+
+
+def test_reading_imports_no_heavy_library(tmp_path):
+    script = (
+        "import sys, mlplab.tables.labelled, mlplab.tables.reading as reading; reading.read_table(sys.argv[1]);"
+        "assert not {'torch', 'lightning', 'hydra', 'pandas', 'sklearn'} & set(sys.modules)"
+    )
+    subprocess.run([sys.executable, "-c", script, saved(tmp_path, FORMS["semicolons"])], check=True)
