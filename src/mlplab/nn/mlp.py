@@ -38,7 +38,8 @@ class MLP(nn.Module):
         if input_dropout:
             self.hidden.append(nn.Dropout(input_dropout))
         for width in widths:
-            self.hidden.append(nn.Linear(inputs, width))
+            # BatchNorm cancels a bias, whose gradient is then rounding noise that Adam would amplify.
+            self.hidden.append(nn.Linear(inputs, width, bias=norm != "batch"))
             if norm not in (None, "none"):
                 self.hidden.append(NORMS[norm](width))
             self.hidden.append(ACTIVATIONS[activation]())
@@ -53,7 +54,8 @@ class MLP(nn.Module):
             for layer in self.modules():
                 if isinstance(layer, nn.Linear):
                     INITIALISERS[init](layer.weight)
-                    nn.init.zeros_(layer.bias)
+                    if layer.bias is not None:
+                        nn.init.zeros_(layer.bias)
 
     def forward(self, features: Tensor) -> Tensor:  # (rows, inputs) -> (rows, outputs)
         hidden = self.hidden(features)
