@@ -1,0 +1,1 @@
+"""Timings of mlplab beside its peers. Run them on an idle machine."""
