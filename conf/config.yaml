@@ -22,6 +22,15 @@ defaults:
 seed: 0  # initial weights, batch order, dropout and augmentation; never the split
 folds: 1  # more than 1 cross-validates, and saves the members as one ensemble
 resume: null  # a run folder to continue
+report: true  # a single run ends with report.html; `mlplab report RUN` builds it later
+calibrate: false  # true fits a temperature on the validation or out-of-fold rows, and keeps it where it helps
+
+# Binary tasks decide at 0.5. Or: threshold=0.3, threshold=f1, or one of these aims, met on the validation rows.
+threshold:
+  recall: null  # the share of positives to find
+  precision: null  # the share of alarms that must be true
+  miss_cost: null  # the costs of the two errors; the one left out is 1
+  false_alarm_cost: null
 
 dataset:
   batch_size: 32
@@ -29,6 +38,7 @@ dataset:
   test_size: 0.2  # a share of all rows, or a count; unused where the data brings its own test set
   val_size: 0.25  # a share of the rows that remain, or a count
   split_seed: 0
+  positive: null  # of two classes, the one to detect; otherwise the second
 
 speed:
   fast: true  # false always takes Lightning's standard loop

@@ -79,8 +79,8 @@ def mlplab(*arguments, cwd=None, env=None):
 
 
 def train(folder, *overrides, **options):
-    """Trains into `folder`, which must succeed, and returns its metrics.json."""
-    mlplab("train", *overrides, f"hydra.run.dir={folder}", **options).ok()
+    """Trains into `folder`, which must succeed, and returns its metrics.json. The report is off unless asked for."""
+    mlplab("train", "report=false", *overrides, f"hydra.run.dir={folder}", **options).ok()
     return record(folder)
 
 

@@ -5,6 +5,7 @@ from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 from mlplab.config.arguments import key_of
+from mlplab.config.threshold import check_threshold
 from mlplab.errors import UserError, suggest
 from mlplab.runs.folder import Config
 from mlplab.runs.settings import flatten
@@ -42,6 +43,7 @@ POSITIVE = number(lambda value: value > 0, "a number above 0")
 NOT_NEGATIVE = number(lambda value: value >= 0, "a number from 0")
 SHARE = number(lambda value: 0 <= value < 1, "a number from 0 to below 1")
 UP_TO_ONE = number(lambda value: 0 <= value <= 1, "a number from 0 to 1")
+AIM = number(lambda value: 0 < value <= 1, "a number above 0, up to 1")
 SEED, SWITCH, NULL = whole(0, 2**32 - 1), one_of(True, False), one_of(None)
 
 RULES: dict[str, Rule] = {
@@ -51,6 +53,7 @@ RULES: dict[str, Rule] = {
     "dataset.scaling": one_of("standard", "minmax", "none"),
     **dict.fromkeys(("dataset.val_size", "dataset.test_size"), SHARE | whole(1)),
     "dataset.size": whole(10, 10**8),
+    "dataset.window": whole(2, 10_000),
     "dataset.noise": NOT_NEGATIVE,
     "dataset.coefficients": Rule(lambda value: bool(value) and list_of(NUMBER, "").holds(value), "a list of numbers"),
     "model.hidden": whole(1, MOST_WIDTH) | list_of(whole(1, MOST_WIDTH), "a list of them such as [256,128]"),
@@ -79,6 +82,10 @@ RULES: dict[str, Rule] = {
         holds=lambda value: str(value) in ("auto", "32", "32-true", "bf16", "bf16-mixed", "16", "16-mixed")
     ),
     **dict.fromkeys(("speed.fast", "speed.cuda_graph", "speed.compile"), SWITCH),
+    **dict.fromkeys(("report", "calibrate"), SWITCH),
+    "threshold": number(lambda value: 0 < value < 1, "a number between 0 and 1") | one_of("f1"),
+    **dict.fromkeys(("threshold.recall", "threshold.precision"), AIM | NULL),
+    **dict.fromkeys(("threshold.miss_cost", "threshold.false_alarm_cost"), POSITIVE | NULL),
     "speed.threads": one_of("auto") | whole(1, 1024),
 }
 # Sections whose keys are arguments of an object, and are checked against its signature when it is built.
@@ -91,6 +98,7 @@ def check(config: Config, overrides: Sequence[str]) -> None:
         if key in RULES and not RULES[key].holds(value) and not _is_outside(config, key):
             raise UserError(f"{key}={'null' if value is None else value} is not allowed. Use {RULES[key].wanted}.")
     _check_pairings(config)
+    check_threshold(config)
 
 
 def _is_outside(config: Config, key: str) -> bool:

@@ -12,6 +12,7 @@ from lightning.pytorch import LightningDataModule
 from numpy.typing import ArrayLike
 
 from mlplab.data.batches import Feed, TrainBatches, ValidationBatches
+from mlplab.data.positive import with_positive
 from mlplab.data.splits import Split, deal_folds, hold_out
 from mlplab.errors import UserError
 from mlplab.nn.heads import Outcome
@@ -28,6 +29,7 @@ class Rows:
     inputs: torch.Tensor  # (rows, input columns)
     targets: torch.Tensor  # (rows, target columns): class codes or numbers
     given_test_rows: int = 0
+    swapped: bool = False  # the two classes changed places, to put the positive second
 
     @classmethod
     def of(cls, schema: Schema, inputs: ArrayLike, targets: ArrayLike, given_test_rows: int = 0) -> "Rows":
@@ -60,6 +62,7 @@ class DataModule(LightningDataModule):
         val_size: float = 0.25,
         test_size: float = 0.2,
         split_seed: int = 0,
+        positive: str | None = None,
     ) -> None:
         super().__init__()
         self.batch_size = batch_size
@@ -67,19 +70,22 @@ class DataModule(LightningDataModule):
         self.val_size = val_size
         self.test_size = test_size
         self.split_seed = split_seed
+        self.positive = positive
 
     def load(self) -> Rows:
         raise NotImplementedError
 
     @cached_property
     def rows(self) -> Rows:
-        return self.load()
+        return with_positive(self.load(), self.positive)
 
     @cached_property
     def strata(self) -> np.ndarray:
-        """Each row's class; regression rows are all alike."""
+        """Each row's class, as loaded, so that naming the positive one moves no row. Regression rows are all alike."""
         targets = self.rows.targets[:, 0].numpy()
-        return targets.astype(np.int32) if self.rows.schema.classes else np.zeros(len(targets), dtype=np.int32)
+        if not self.rows.schema.classes:
+            return np.zeros(len(targets), dtype=np.int32)
+        return targets.astype(np.int32) ^ self.rows.swapped
 
     @cached_property
     def test_rows(self) -> np.ndarray:
@@ -97,6 +103,10 @@ class DataModule(LightningDataModule):
 
     def preprocessor(self) -> Part:
         return Part(Scaler, {"method": self.scaling})
+
+    def description(self) -> str:
+        """What the user should know about the rows before training."""
+        return ""
 
     def references(self, test: Outcome) -> dict[str, Outcome]:
         """Further outcomes to score beside the test rows, such as a baseline's."""

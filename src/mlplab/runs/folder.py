@@ -38,6 +38,10 @@ class RunFolder:
         return self.path / "model"
 
     @property
+    def report(self) -> Path:
+        return self.path / "report.html"
+
+    @property
     def best_checkpoint(self) -> Path:
         return self.path / "checkpoints" / "best.ckpt"
 

@@ -5,7 +5,7 @@ import math
 from dataclasses import asdict, dataclass, field
 from typing import Any, Literal, Self
 
-Status = Literal["running", "finished", "diverged", "interrupted", "failed"]
+Status = Literal["running", "finished", "diverged", "interrupted", "failed", "pruned"]
 Scores = dict[str, float]
 
 
@@ -20,6 +20,8 @@ class Record:
     val_spread: Scores = field(default_factory=dict)  # the standard deviation over folds
     test: Scores = field(default_factory=dict)
     references: dict[str, Scores] = field(default_factory=dict)  # what the dataset sets beside the test scores
+    temperature: float | None = None  # if calibration changed it
+    threshold: dict[str, Any] = field(default_factory=dict)  # binary tasks: the choice, and the table it was made from
     parameters: int = 0
     execution: dict[str, Any] = field(default_factory=dict)  # route, device, precision, threads
     data_hash: str | None = None
