@@ -5,6 +5,8 @@ from collections.abc import Callable, Sequence
 import torch
 from torch import Tensor, nn
 
+from mlplab.nn.dropout import Dropout
+
 ACTIVATIONS: dict[str, Callable[[], nn.Module]] = {
     "relu": nn.ReLU,
     "leaky_relu": nn.LeakyReLU,
@@ -36,7 +38,7 @@ class MLP(nn.Module):
         widths = [hidden] if isinstance(hidden, int) else list(hidden)
         self.hidden = nn.Sequential()
         if input_dropout:
-            self.hidden.append(nn.Dropout(input_dropout))
+            self.hidden.append(Dropout(input_dropout))
         for width in widths:
             # BatchNorm cancels a bias, whose gradient is then rounding noise that Adam would amplify.
             self.hidden.append(nn.Linear(inputs, width, bias=norm != "batch"))
@@ -44,7 +46,7 @@ class MLP(nn.Module):
                 self.hidden.append(NORMS[norm](width))
             self.hidden.append(ACTIVATIONS[activation]())
             if dropout:
-                self.hidden.append(nn.Dropout(dropout))
+                self.hidden.append(Dropout(dropout))
             inputs = width
         self.output = nn.Linear(inputs, outputs)
         # Under autocast the first layer would round its inputs anyway, so they can be stored rounded.

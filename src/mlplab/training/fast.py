@@ -11,6 +11,7 @@ from mlplab.data.batches import Batch
 from mlplab.training.cuda_graph import capture
 from mlplab.training.module import MLPModule
 from mlplab.training.route import fingerprint
+from mlplab.training.streamlining import streamline, without_profiling
 from mlplab.training.tracing import Step, rehearsal, trace_step
 
 
@@ -71,7 +72,9 @@ class FastModule(MLPModule):
         if shape not in self._steps:
             bf16 = self.trainer.precision == "bf16-mixed"
             traced = trace_step(self, self.loss_and_outputs, optimizer, bf16, features[0], targets[0], *rates[0])
-            self._steps[shape] = torch.compile(traced, dynamic=False) if speed["compile"] else traced.forward
+            self._steps[shape] = (
+                torch.compile(without_profiling(traced), dynamic=False) if speed["compile"] else streamline(traced)
+            )
         block = partial(_run_block, self._steps[shape])
         if self.device.type == "cuda" and speed["cuda_graph"]:
             with rehearsal(self, optimizer):
@@ -89,6 +92,7 @@ class FastModule(MLPModule):
             super().lr_scheduler_step(scheduler, metric)
 
 
+@torch.inference_mode()
 def _run_block(step: Callable[..., Any], features: Tensor, targets: Tensor, rates: Tensor) -> tuple[Tensor, Tensor]:
     losses, outputs = zip(*map(step, features, targets, *rates.to(features.device).T), strict=True)
     return torch.stack(losses), torch.stack(outputs)

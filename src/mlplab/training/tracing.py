@@ -35,7 +35,7 @@ def trace_step(
 
     with rehearsal(module, optimizer):
         step(*example)  # the optimizer makes its state in its first step, which must not be part of the record
-        return _simplify(make_fx(step)(*example))
+        return make_fx(step)(*example)
 
 
 @contextmanager
@@ -59,28 +59,3 @@ def rehearsal(module: nn.Module, optimizer: Optimizer) -> Iterator[None]:
         for group, rate in zip(optimizer.param_groups, rates, strict=True):
             group["lr"] = rate
         optimizer.zero_grad()
-
-
-def _simplify(traced: fx.GraphModule) -> fx.GraphModule:
-    """Drops bookkeeping, and takes views of the weights once instead of at every step."""
-    graph = traced.graph
-    for node in reversed(graph.nodes):
-        if getattr(node.target, "namespace", None) == "profiler":
-            graph.erase_node(node)
-    for node in graph.nodes:
-        source = node.args[0] if node.args else None
-        if node.target is torch.ops.aten.detach.default:
-            node.replace_all_uses_with(source)
-        elif getattr(node.target, "is_view", False) and source.op == "get_attr" and len(node.all_input_nodes) == 1:
-            view = node.target(_attribute(traced, source).detach(), *node.args[1:], **node.kwargs)
-            if torch.is_tensor(view):
-                traced.register_buffer(f"view_{node.name}", view)
-                with graph.inserting_before(node):
-                    node.replace_all_uses_with(graph.get_attr(f"view_{node.name}"))
-    graph.eliminate_dead_code(lambda node: node.is_impure() or "batch_norm" in str(node.target))
-    traced.recompile()
-    return traced
-
-
-def _attribute(traced: fx.GraphModule, node: fx.Node) -> Tensor:
-    return getattr(traced, str(node.target))

@@ -1,0 +1,24 @@
+"""Dropout that draws fewer random numbers."""
+
+import torch
+from torch import Tensor, nn
+
+LEVELS = 2**16
+
+
+class Dropout(nn.Dropout):
+    """On a processor, torch spends longer on a mask than on the layer before it. This cuts each draw into four."""
+
+    def forward(self, features: Tensor) -> Tensor:
+        if not self.training or features.device.type != "cpu":
+            return super().forward(features)
+        return features * keep_mask(features, self.p) * (1 / (1 - self.p))
+
+
+def keep_mask(like: Tensor, p: float | Tensor) -> Tensor:
+    """0 with probability `p`, to the nearest 1/65,536, and otherwise 1."""
+    count = like.numel()
+    draws = torch.randint(-(2**63), 2**63 - 1, ((count + 3) // 4,), device=like.device).view(torch.int16)
+    cut = p * LEVELS - LEVELS // 2
+    kept = draws[:count].view(like.shape) >= (cut.to(torch.int16) if isinstance(cut, Tensor) else int(cut))
+    return kept.view(torch.uint8).to(like.dtype)  # converting from bool is not vectorised
