@@ -3,12 +3,15 @@
 import statistics
 from collections.abc import Sequence
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from mlplab.nn.heads import Outcome
+from mlplab.inference.calibration import fit_temperature
+from mlplab.inference.threshold import Aim, choose
+from mlplab.nn.heads import BinaryHead, ClassHead, Outcome
 from mlplab.nn.model import average, in_chunks
 from mlplab.runs.folder import RunFolder
 from mlplab.runs.record import Record, Scores, defined
@@ -29,6 +32,10 @@ def finish(experiment: Experiment, standings: Sequence[Standing], folder: RunFol
 
     validated = [fold for fold in folds if len(fold.split.val)]
     held_out = [_outputs(experiment, fold, fold.split.val) for fold in validated]
+    outputs = torch.cat([torch.empty(0, folds[0].member.head.outputs), *held_out])
+    truth = targets[np.concatenate([fold.split.val for fold in folds])]
+    temperature = _calibrate(experiment, outputs, truth)
+    threshold = _set_threshold(experiment, outputs, truth)
     save_model(folder.model, experiment.model(), experiment.metrics)
 
     by_fold = [
@@ -39,6 +46,8 @@ def finish(experiment: Experiment, standings: Sequence[Standing], folder: RunFol
     record = replace(
         record,
         status="finished",
+        temperature=temperature,
+        threshold=threshold,
         val={name: statistics.fmean(values) for name, values in columns.items()},
         val_spread={name: statistics.stdev(values) for name, values in columns.items() if len(values) > 1},
     )
@@ -50,6 +59,28 @@ def finish(experiment: Experiment, standings: Sequence[Standing], folder: RunFol
         references = experiment.data.references(outcome)
         record.references = {name: defined(score(experiment.metrics, other)) for name, other in references.items()}
     return record
+
+
+def _calibrate(experiment: Experiment, outputs: Tensor, truth: Tensor) -> float | None:
+    """Each row's outputs come from the member that did not train on it. One temperature serves all members."""
+    heads = [fold.member.head for fold in experiment.folds if isinstance(fold.member.head, ClassHead)]
+    if not (heads and experiment.config["calibrate"] and len(outputs)):
+        return None
+    temperature = fit_temperature(outputs, heads[0].encode(truth))
+    for head in heads:
+        head.temperature.fill_(temperature)
+    return None if temperature == 1 else temperature
+
+
+def _set_threshold(experiment: Experiment, outputs: Tensor, truth: Tensor) -> dict[str, Any]:
+    heads = [fold.member.head for fold in experiment.folds if isinstance(fold.member.head, BinaryHead)]
+    if not heads:
+        return {}
+    aim, label = Aim.of(experiment.config["threshold"]), experiment.blueprint.schema.classes[1]
+    choice = choose(aim, heads[0](outputs)[:, 1].numpy(), (truth[:, 0] == 1).numpy(), label)
+    for head in heads:
+        head.threshold.fill_(choice.value)
+    return choice.to_json()
 
 
 def _outputs(experiment: Experiment, fold: Fold, rows: np.ndarray) -> Tensor:

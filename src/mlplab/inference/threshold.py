@@ -1,0 +1,138 @@
+"""The probability from which a binary model says "positive", chosen on held-out rows."""
+
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass
+from typing import Any, Self
+
+import numpy as np
+
+DEFAULT = 0.5
+TABLED = (0.01, 0.05, 0.1, 0.2, 0.3, 0.5, 0.7, 0.8, 0.9, 0.95)
+MARGIN = 0.05  # of the gap between two rows' probabilities: a threshold on its edge would turn on rounding
+
+
+@dataclass(frozen=True)
+class Aim:
+    """What the user asked of the threshold. The config's checks leave at most one kind."""
+
+    fixed: float | None = None
+    f1: bool = False
+    recall: float | None = None
+    precision: float | None = None
+    costs: tuple[float, float] | None = None  # of a miss, and of a false alarm
+
+    @classmethod
+    def of(cls, setting: float | str | Mapping[str, float | None]) -> Self:
+        if not isinstance(setting, Mapping):
+            return cls(f1=True) if isinstance(setting, str) else cls(fixed=setting)
+        miss, false_alarm = setting["miss_cost"], setting["false_alarm_cost"]
+        costs = (miss or 1, false_alarm or 1) if miss or false_alarm else None
+        return cls(recall=setting["recall"], precision=setting["precision"], costs=costs)
+
+    @property
+    def needs_rows(self) -> bool:
+        return bool(self.f1 or self.recall or self.precision or self.costs)
+
+    @property
+    def prior(self) -> float:
+        """The choice without any rows, and the tie-break with them. For costs it is Bayes' rule."""
+        return self.costs[1] / sum(self.costs) if self.costs else self.fixed or DEFAULT
+
+    def __str__(self) -> str:
+        if self.costs:
+            return f"least cost, with a miss at {self.costs[0]:g} and a false alarm at {self.costs[1]:g}"
+        if self.recall or self.precision:
+            return f"{'recall' if self.recall else 'precision'} of at least {self.recall or self.precision:g}"
+        return "best F1" if self.f1 else "fixed" if self.fixed else "default"
+
+
+@dataclass(frozen=True)
+class Counts:
+    """What each of several thresholds does to the same rows."""
+
+    found: np.ndarray
+    missed: np.ndarray
+    false_alarms: np.ndarray
+
+    @classmethod
+    def at(cls, thresholds: np.ndarray, probabilities: np.ndarray, positive: np.ndarray) -> Self:
+        missed, passed = (np.sort(probabilities[rows]).searchsorted(thresholds) for rows in (positive, ~positive))
+        return cls(positive.sum() - missed, missed, (~positive).sum() - passed)
+
+    @property
+    def recall(self) -> np.ndarray:
+        return self.found / np.maximum(self.found + self.missed, 1)
+
+    @property
+    def precision(self) -> np.ndarray:
+        return self.found / np.maximum(self.found + self.false_alarms, 1)
+
+    @property
+    def f1(self) -> np.ndarray:
+        return 2 * self.found / np.maximum(2 * self.found + self.missed + self.false_alarms, 1)
+
+    def cost(self, costs: tuple[float, float]) -> np.ndarray:
+        return costs[0] * self.missed + costs[1] * self.false_alarms
+
+
+@dataclass(frozen=True)
+class Choice:
+    """The `threshold` entry of metrics.json. Every count and score is of the held-out rows."""
+
+    value: float
+    positive: str
+    aim: str
+    remark: str  # the aim's score with its interval, or why the aim was not met
+    table: list[dict[str, float]]
+
+    def to_json(self) -> dict[str, Any]:
+        return asdict(self)
+
+
+def choose(aim: Aim, probabilities: np.ndarray, positive: np.ndarray, label: str) -> Choice:
+    if positive.all() or not positive.any():
+        remark = "The held-out rows lack a class, so the aim was not used. Try folds=5." if aim.needs_rows else ""
+        return Choice(aim.prior, label, str(aim), remark, [])
+    value = _best(aim, probabilities, positive) if aim.needs_rows else aim.prior
+    thresholds = np.unique([*TABLED, value])
+    counts = Counts.at(thresholds, probabilities, positive)
+    columns = {"threshold": thresholds, "precision": counts.precision, "recall": counts.recall, "f1": counts.f1}
+    columns |= asdict(counts) | ({"cost": counts.cost(aim.costs)} if aim.costs else {})
+    table = [{name: values[row].item() for name, values in columns.items()} for row in range(len(thresholds))]
+    return Choice(value, label, str(aim), _remark(aim, table[thresholds.searchsorted(value)]), table)
+
+
+def _best(aim: Aim, probabilities: np.ndarray, positive: np.ndarray) -> float:
+    """All thresholds between two neighbouring probabilities act alike, so one stands for each gap."""
+    edges = np.unique(np.append(probabilities, [0, 1]))
+    low, high = edges[:-1], edges[1:]
+    thresholds = np.clip(aim.prior, low + MARGIN * (high - low), high - MARGIN * (high - low))
+    thresholds = np.where((low < aim.prior) & (aim.prior < high), aim.prior, thresholds)
+    counts = Counts.at(thresholds, probabilities, positive)
+    if aim.costs:
+        merits = [-counts.cost(aim.costs)]
+    elif aim.recall:
+        merits = [np.minimum(counts.recall, aim.recall), counts.precision, counts.recall]
+    elif aim.precision:
+        merits = [np.minimum(counts.precision, aim.precision), counts.recall, counts.precision]
+    else:
+        merits = [counts.f1]
+    return float(thresholds[np.lexsort([-abs(thresholds - aim.prior), *reversed(merits)])[-1]])
+
+
+def _remark(aim: Aim, row: Mapping[str, float]) -> str:
+    if not (wanted := aim.recall or aim.precision):
+        return ""
+    name, errors = ("recall", "missed") if aim.recall else ("precision", "false_alarms")
+    found, total = int(row["found"]), int(row["found"] + row[errors])
+    low, high = share_interval(found, total)
+    reached = f"Held-out {name} is {row[name]:.3f} ({found:,} of {total:,}; 95% interval {low:.3f} to {high:.3f})."
+    return reached if row[name] >= wanted else f"No threshold reaches {wanted:g}, so this is the nearest. {reached}"
+
+
+def share_interval(hits: int, total: int) -> tuple[float, float]:
+    """Wilson's 95% interval, which stays honest at 0% and 100%."""
+    from scipy.stats import binomtest
+
+    low, high = binomtest(hits, total).proportion_ci(method="wilson") if total else (0, 1)
+    return float(low), float(high)
