@@ -10,6 +10,9 @@ ENTRY_POINTS = "mlplab.parts"
 BUILT_IN = {
     "mlplab.nn.mlp": ("MLP",),
     "mlplab.nn.scaling": ("Scaler",),
+    "mlplab.nn.table_features": ("TableFeatures",),
+    "mlplab.nn.table_mlp": ("TableMLP",),
+    "mlplab.nn.forecasting": ("Forecaster", "WindowScaler"),
     "mlplab.nn.heads": ("BinaryHead", "MulticlassHead", "MultilabelHead", "RegressionHead"),
     "mlplab.nn.metrics": (
         *("accuracy", "precision", "recall", "f1", "auroc", "average_precision", "log_loss"),
