@@ -15,6 +15,9 @@ defaults:
   - dataset: digits
   - experiment: null
   - debug: null
+  - search: null
+  - override hydra/launcher: stacked
+  - override hydra/sweeper: mlplab
   - override hydra/help: mlplab
   - override hydra/job_logging: none
   - override hydra/hydra_logging: none

@@ -1,8 +1,8 @@
-"""The Hydra entry point. Torch is imported only once the config has passed its checks."""
+"""The Hydra entry point."""
 
 import os
-import shlex
 import sys
+from functools import partial
 from pathlib import Path
 from unittest.mock import patch
 
@@ -12,15 +12,11 @@ from hydra.types import RunMode
 from omegaconf import DictConfig
 
 from mlplab.config.arguments import for_hydra
-from mlplab.config.composing import CONF, Request, checked, plain_errors, refuse_shadowed
-from mlplab.config.resuming import resumed
+from mlplab.config.composing import CONF, Request, checked, plain_errors
 from mlplab.errors import UserError, describe
-from mlplab.interrupts import Interrupted
 from mlplab.runs.folder import RunFolder
-from mlplab.runs.record import Record
-from mlplab.summary import print_summary, shown
-
-_failures: list[RunFolder] = []
+from mlplab.single_run import train_run
+from mlplab.summary import print_summary
 
 
 def run_hydra(arguments: list[str]) -> int:
@@ -29,52 +25,26 @@ def run_hydra(arguments: list[str]) -> int:
     command = [sys.argv[0], *for_hydra(arguments)]
     with patch.object(sys, "argv", command), patch.dict(os.environ, HYDRA_FULL_ERROR="1"), plain_errors():
         application()
-    return int(bool(_failures))
+    return 0
 
 
-def run_job(composed: DictConfig) -> None:
+def run_job(composed: DictConfig) -> float | None:
+    """The default launcher does not come here: it trains its jobs as stacks, in `mlplab.sweeps.launching`."""
     settings = HydraConfig.get()
-    folder = RunFolder(Path(settings.runtime.output_dir))
+    request, folder = Request.of_job(settings), RunFolder(Path(settings.runtime.output_dir))
+    check = partial(checked, composed, settings.runtime.choices, request.overrides)
     if settings.mode == RunMode.MULTIRUN:
-        _run_sweep_job(composed, folder)
-        return
+        from mlplab.sweeps.job import run_sweep_job
+
+        return run_sweep_job(check, request, folder)
     try:
-        folder, record = _train(composed, folder)
-        if record.error:
-            raise UserError(f"{record.error}\nRun folder: {shown(folder)}")
+        with plain_errors():
+            config = check()
+        trained, _, _ = train_run(config, request, folder, say=partial(print, end="\n\n", flush=True))
     except (UserError, OSError) as error:
         sys.exit(f"Error: {describe(error)}")  # Hydra would add lines of its own to an Exception
     finally:
-        folder.remove_if_empty()
-    print_summary(folder)
-
-
-def _run_sweep_job(composed: DictConfig, folder: RunFolder) -> None:
-    try:
-        _, record = _train(composed, folder)
-    except Exception as error:
-        record = Record("failed", describe(error))
-        if not folder.holds_run():
-            folder.write_record(record)
-    print(f"{shown(folder)}: {record.error or record.status}")
-    if record.error:
-        _failures.append(folder)
-
-
-def _train(composed: DictConfig, folder: RunFolder) -> tuple[RunFolder, Record]:
-    request = Request.of_job(HydraConfig.get())
-    refuse_shadowed(request.config_dirs)
-    config = checked(composed, HydraConfig.get().runtime.choices, request.overrides)
-    if resume := config["resume"] is not None:
-        config, folder = resumed(config, request.overrides)
-
-    from mlplab.training.fit import fit
-    from mlplab.training.jobs import Job, settle
-
-    config, data = (config, None) if resume else settle(config, request)
-    try:
-        return folder, fit([Job(config, folder, resume, data)])[0]
-    except Interrupted:
-        if folder.holds_run():
-            print(f"Interrupted. Continue with: resume={shlex.quote(shown(folder))}", file=sys.stderr)
-        raise
+        if composed.resume is None:
+            folder.remove_if_empty()
+    print_summary(trained)
+    return None

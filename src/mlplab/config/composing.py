@@ -2,19 +2,22 @@
 
 import re
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, nullcontext
-from dataclasses import dataclass, replace
+from contextlib import contextmanager, nullcontext, suppress
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, Self, cast
+from unittest.mock import patch
 
 import hydra
 from hydra.core.global_hydra import GlobalHydra
+from hydra.core.hydra_config import HydraConfig
 from hydra.errors import HydraException, MissingConfigException
 from omegaconf import DictConfig, OmegaConf
 from omegaconf.errors import ConfigAttributeError, ConfigKeyError, OmegaConfBaseException
 
 from mlplab.config.arguments import key_of, quoted
 from mlplab.config.checks import check
+from mlplab.config.template import Template, split_overrides
 from mlplab.errors import UserError, suggest
 from mlplab.runs.folder import Config
 
@@ -29,12 +32,18 @@ class Request:
     overrides: tuple[str, ...] = ()
     config_dirs: tuple[str, ...] = ()
     config_name: str = "config"
+    packages: tuple[str, ...] = ()  # further places to find options, as pkg://name
+    job_overrides: tuple[str, ...] = ()  # what `${hydra:...}` may ask about this job
+    # Requests that are made from one another share this, so a sweep composes once for each choice of groups.
+    templates: dict[tuple[str, ...], Template] = field(default_factory=dict, compare=False, repr=False)
 
     @classmethod
     def of_job(cls, hydra_config: Any) -> Self:
-        sources = hydra_config.runtime.config_sources
-        outside = (s.path for s in sources if s.schema == "file" and s.provider != "main")
-        return cls(tuple(hydra_config.overrides.task), tuple(outside), hydra_config.job.config_name)
+        sources = [source for source in hydra_config.runtime.config_sources if source.provider != "main"]
+        folders = tuple(s.path for s in sources if s.schema == "file")
+        packages = tuple(f"pkg://{s.path}" for s in sources if s.schema == "pkg" and "searchpath" in s.provider)
+        overrides = cast(list[str], OmegaConf.to_container(hydra_config.overrides.task))
+        return cls(tuple(overrides), folders, hydra_config.job.config_name, packages)
 
     def over(self, implied: Sequence[str]) -> Self:
         """With `implied` beneath the user's own overrides."""
@@ -42,23 +51,53 @@ class Request:
         return replace(self, overrides=(*(o for o in implied if key_of(o) not in typed), *self.overrides))
 
     def compose(self) -> Config:
-        overrides, running = list(self.overrides), GlobalHydra.instance().is_initialized()
-        if self.config_dirs and not running:
-            overrides.append(f"hydra.searchpath=[{','.join(quoted(f'file://{path}') for path in self.config_dirs)}]")
-        with nullcontext() if running else hydra.initialize_config_dir(str(CONF), version_base="1.3"), plain_errors():
-            composed = hydra.compose(self.config_name, overrides, return_hydra_config=True)
-            return checked(composed, composed.hydra.runtime.choices, self.overrides)
+        with plain_errors():
+            structure, values = split_overrides(self.overrides)
+            if structure not in self.templates:
+                self.templates[structure] = self._template(structure)
+            config = self.templates[structure].filled(values)
+            if config is None:
+                with self._composed([*self.overrides, *self.job_overrides]) as composed:
+                    config = _resolved(composed, composed.hydra.runtime.choices)
+        check(config, self.overrides)
+        return config
+
+    def run_dir(self) -> Path:
+        with plain_errors(), self._composed(self.overrides) as composed:
+            return Path(composed.hydra.run.dir).absolute()
+
+    def _template(self, structure: Sequence[str]) -> Template:
+        with suppress(HydraException, OmegaConfBaseException), self._composed(structure) as composed:
+            unresolved = OmegaConf.to_container(_without_hydra(composed))
+            return Template.of(_resolved(composed, composed.hydra.runtime.choices), unresolved)
+        return Template(None)  # the values may supply what is missing
+
+    @contextmanager
+    def _composed(self, overrides: Sequence[str]) -> Iterator[DictConfig]:
+        if places := [*(f"file://{path}" for path in self.config_dirs), *self.packages]:
+            overrides = [*overrides, f"hydra.searchpath=[{','.join(map(quoted, places))}]"]
+        running, current = GlobalHydra.instance().is_initialized(), HydraConfig.instance()
+        with nullcontext() if running else hydra.initialize_config_dir(str(CONF), version_base="1.3"):
+            composed = hydra.compose(self.config_name, list(overrides), return_hydra_config=True)
+        with nullcontext() if current.cfg else patch.object(current, "cfg", composed):
+            yield composed
 
 
 def checked(composed: DictConfig, choices: Any, overrides: Sequence[str]) -> Config:
+    config = _resolved(composed, choices)
+    check(config, overrides)
+    return config
+
+
+def _without_hydra(composed: DictConfig) -> DictConfig:
+    return OmegaConf.masked_copy(composed, [str(key) for key in composed if key != "hydra"])
+
+
+def _resolved(composed: DictConfig, choices: Any) -> Config:
     """After this nothing passes through OmegaConf, so text from users' files is never resolved."""
-    keys = [str(key) for key in composed if key != "hydra"]
-    config = cast(
-        Config, OmegaConf.to_container(OmegaConf.masked_copy(composed, keys), resolve=True, throw_on_missing=True)
-    )
+    config = cast(Config, OmegaConf.to_container(_without_hydra(composed), resolve=True, throw_on_missing=True))
     # The options chosen name a run better than their contents do.
     config.setdefault("groups", {k: v for k, v in choices.items() if v and not k.startswith("hydra")})
-    check(config, overrides)
     return config
 
 

@@ -8,7 +8,7 @@ from mlplab.config.checks import check
 from mlplab.errors import UserError
 from mlplab.runs.folder import Config, RunFolder
 
-CHANGEABLE = ("trainer.", "callbacks.", "speed.")  # anything else would make it another experiment
+CHANGEABLE = ("trainer.", "callbacks.", "speed.", "report")  # anything else would make it another experiment
 
 
 def resumed(typed: Config, overrides: Sequence[str]) -> tuple[Config, RunFolder]:
@@ -18,7 +18,7 @@ def resumed(typed: Config, overrides: Sequence[str]) -> tuple[Config, RunFolder]
     config = folder.read_config()
     for key in set(map(key_of, overrides)) - {"resume"}:
         if not key.startswith(CHANGEABLE):
-            raise UserError(f"A resumed run keeps its own {key}. Only trainer, callbacks and speed keys can change.")
+            raise UserError(f"A resumed run keeps its own {key}. Only trainer, callbacks, speed and report can change.")
         *parents, name = key.split(".")
         source, target = typed, config
         for parent in parents:

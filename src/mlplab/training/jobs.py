@@ -1,5 +1,6 @@
 """A job is a checked config and the folder that it will fill."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 from mlplab.config.composing import Request
@@ -16,11 +17,13 @@ class Job:
     data: DataModule | None = None  # if it has been built already
 
 
-def settle(config: Config, request: Request) -> tuple[Config, DataModule]:
+def settle(
+    config: Config, request: Request, build: Callable[[Config], DataModule] = build_data
+) -> tuple[Config, DataModule]:
     """Lets the rows have their say, on the task for one, beneath the user's own overrides."""
-    data = build_data(config)
+    data = build(config)
     if implied := data.implied_overrides(config):
         config, rows = request.over(implied).compose(), data.rows
-        data = build_data(config)
+        data = build(config)
         data.rows = rows
     return config, data

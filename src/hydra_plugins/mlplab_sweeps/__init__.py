@@ -1,0 +1,1 @@
+"""Hydra finds launchers and sweepers only in this namespace, and imports them for every command."""

@@ -1,0 +1,28 @@
+"""The sweeper, which ends with the table of results. The work is in `mlplab.sweeps`."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+from hydra.core.plugins import Plugins
+from hydra.plugins.sweeper import Sweeper
+from hydra.types import HydraContext, TaskFunction
+from omegaconf import DictConfig
+
+
+@dataclass
+class ComparingSweeper(Sweeper):
+    params: Mapping[str, str] | None = None
+
+    def setup(self, *, hydra_context: HydraContext, task_function: TaskFunction, config: DictConfig) -> None:
+        from mlplab.sweeps.planning import Sweep
+
+        self.whole = Sweep.of(config, hydra_context)
+        self.chosen_launcher = Plugins.instance().instantiate_launcher(hydra_context, task_function, config)
+
+    def sweep(self, arguments: list[str]) -> None:
+        from mlplab.sweeps.grid import run_grid
+        from mlplab.sweeps.search import run_search
+
+        from_file = [f"{key}={values}" for key, values in (self.params or {}).items()]
+        run = run_search if "search" in self.whole.config else run_grid
+        run(self.whole, [*from_file, *arguments], self.chosen_launcher)

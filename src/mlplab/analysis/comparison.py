@@ -1,0 +1,177 @@
+"""Runs set side by side: seeds folded together, ranked on validation rows. Nothing here imports torch."""
+
+import math
+import os
+from collections import Counter, defaultdict
+from collections.abc import Callable, Hashable, Iterable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, TypeVar
+
+from mlplab.errors import UserError
+from mlplab.runs.folder import RunFolder
+from mlplab.runs.record import Record
+from mlplab.runs.settings import flatten
+
+Item = TypeVar("Item")
+
+REPEATS = ("seed", "dataset.split_seed")  # runs that differ only in these are repeats of one experiment
+NO_BEARING = ("resume", "report", "speed.", "metrics.")
+VALIDATION_ROWS = (
+    "folds",
+    "dataset.split_seed",
+    "dataset.val_size",
+    "dataset.test_size",
+    "dataset.group",
+    "dataset.time",
+)
+ABSENT = "-"
+
+
+@dataclass(frozen=True)
+class Run:
+    folder: RunFolder
+    record: Record
+    settings: dict[str, Any]  # the flat config; the option chosen from each group stands under the group's name
+
+
+@dataclass(frozen=True)
+class Row:
+    settings: dict[str, str]
+    runs: list[Run]  # the repeats that finished
+    attempts: int
+
+    def score(self, split: str, name: str) -> tuple[float, float | None] | None:
+        """The mean, and the standard deviation over repeats, or else over a lone run's folds."""
+        values = [scores[name] for run in self.runs if name in (scores := getattr(run.record, split))]
+        if len(values) < 2:
+            spread = self.runs[0].record.val_spread.get(name) if split == "val" else None
+            return (values[0], spread) if values else None
+        mean = math.fsum(values) / len(values)
+        return mean, math.sqrt(math.fsum((value - mean) ** 2 for value in values) / (len(values) - 1))
+
+
+@dataclass(frozen=True)
+class Ranking:
+    """Runs on the same data with the same monitor, which alone can be ranked together."""
+
+    title: str
+    monitor: str
+    lower_is_better: bool
+    tiebreak: str  # a score that is better when lower
+    settings: list[str]  # those that differ
+    rows: list[Row]  # best first
+
+
+@dataclass(frozen=True)
+class Comparison:
+    rankings: list[Ranking]
+    unfinished: list[Run]
+    warnings: list[str]
+    root: Path  # runs are named from here
+
+    def name(self, run: Run) -> str:
+        return os.path.relpath(run.folder.path, self.root) if run.folder.path != self.root else self.root.name
+
+
+def load_runs(folders: Iterable[Path]) -> list[Run]:
+    found = {}
+    for folder in folders:
+        if not folder.is_dir():
+            raise UserError(f"{folder} is not a folder. Give one that holds runs, such as outputs.")
+        for place, children, files in os.walk(folder.absolute()):
+            children[:] = sorted((child for child in children if child[0] != "."), key=lambda name: (len(name), name))
+            if "metrics.json" in files:
+                found[place] = None
+                children[:] = (child for child in children if child not in ("model", "checkpoints"))
+    return [load_run(RunFolder(Path(place))) for place in found]
+
+
+def load_run(folder: RunFolder) -> Run:
+    try:
+        record = folder.read_record()
+        config = folder.read_config() if record.status == "finished" or folder.holds_run() else {}
+    except (UserError, OSError) as error:
+        return Run(folder, Record("failed", str(error)), {})
+    settings = {**(config.pop("groups", None) or {}), **flatten(config)}
+    if isinstance(hidden := settings.get("model.hidden"), list) and len(hidden) == 1:
+        settings["model.hidden"] = hidden[0]  # two spellings of one network
+    if record.status == "finished" and "metrics.monitor" not in settings:
+        return Run(folder, Record("failed", f"{folder.config_file} is damaged."), {})
+    return Run(folder, record, settings)
+
+
+def compare(runs: Sequence[Run], root: Path) -> Comparison:
+    on_same_data = _grouped(runs, lambda run: (run.record.data_hash, run.settings.get("metrics.monitor")))
+    rankings = [_rank(group) for group in on_same_data if any(run.record.status == "finished" for run in group)]
+    warnings = []
+    if len({ranking.rows[0].runs[0].record.data_hash for ranking in rankings}) > 1:
+        warnings.append("These runs used different data, so they are ranked apart.")
+    for ranking in rankings:
+        splits = {frozenset(_values(run, VALIDATION_ROWS) for run in row.runs) for row in ranking.rows}
+        if len(splits) > 1:
+            warnings.append(f"The runs on {ranking.title} were not all validated on the same rows.")
+    return Comparison(rankings, [run for run in runs if run.record.status != "finished"], warnings, root)
+
+
+def _grouped(items: Iterable[Item], key: Callable[[Item], Hashable]) -> list[list[Item]]:
+    groups = defaultdict(list)
+    for item in items:
+        groups[key(item)].append(item)
+    return list(groups.values())
+
+
+def _rank(runs: Sequence[Run]) -> Ranking:
+    finished = [run for run in runs if run.record.status == "finished"]
+    first, names = finished[0], differing([run for run in runs if run.record.status != "pruned"])
+    names = [name for name in names if name not in REPEATS]
+    rows = [
+        Row(dict(zip(names, _values(done[0], names), strict=True)), done, len(repeats))
+        for repeats in _grouped(runs, lambda run: _values(run, names))
+        if (done := [run for run in repeats if run.record.status == "finished"])
+    ]
+    monitor = first.settings["metrics.monitor"]
+    lower_is_better = monitor in first.settings.get("metrics.lower_is_better", ())
+    # Unlike the training loss, these mean the same in every run.
+    tiebreak = next(
+        (name for name in ("log_loss", "mae", "rmse") if name != monitor and name in first.record.val), "loss"
+    )
+
+    def badness(row: Row, name: str, sign: int) -> float:
+        return sign * score[0] if (score := row.score("val", name)) else math.inf
+
+    rows.sort(key=lambda row: (badness(row, monitor, 1 if lower_is_better else -1), badness(row, tiebreak, 1)))
+    data = Path(str(first.settings.get("dataset.path") or first.settings.get("dataset"))).name
+    return Ranking(f"{data} ({(first.record.data_hash or '')[:8]})", monitor, lower_is_better, tiebreak, names, rows)
+
+
+def differing(runs: Sequence[Run]) -> list[str]:
+    """The settings that tell these runs apart, less the inner details of options that are named already."""
+    having = Counter(name for run in runs for name in run.settings)
+    names = [
+        name
+        for name in having
+        if not name.startswith(NO_BEARING) and any(run.settings.get(name) != runs[0].settings.get(name) for run in runs)
+    ]
+
+    def follows_from_option(name: str) -> bool:
+        group, dot, _ = name.partition(".")
+        is_detail = having[name] < len(runs) or name.endswith(("._target_", ".tasks", ".task", ".betas"))
+        if not (dot and is_detail and group in names):
+            return False
+        return len({_values(run, (group, name)) for run in runs}) == len({_values(run, (group,)) for run in runs})
+
+    return [name for name in names if not follows_from_option(name)]
+
+
+def _values(run: Run, names: Sequence[str]) -> tuple[str, ...]:
+    return tuple(spelled(run.settings[name]) if name in run.settings else ABSENT for name in names)
+
+
+def spelled(value: Any) -> str:
+    """As it would be typed."""
+    if isinstance(value, list):
+        return f"[{','.join(map(spelled, value))}]"
+    if isinstance(value, float):
+        return f"{value:.12g}"
+    return "null" if value is None else str(value).lower() if isinstance(value, bool) else str(value)

@@ -1,0 +1,109 @@
+"""A comparison as text for the terminal, or as CSV."""
+
+import csv
+import io
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+
+from rich.cells import cell_len
+
+from mlplab import spreadsheets
+from mlplab.analysis.comparison import Comparison, Ranking, Row, Run
+
+MOST_NAMED = 5  # runs, for each cause of failure
+CONTROL_CHARACTERS = dict.fromkeys([*range(32), *range(127, 160)], " ")
+
+
+def as_text(comparison: Comparison, test: bool = False, most_rows: int | None = None) -> str:
+    blocks = []
+    for ranking in comparison.rankings:
+        header, *rows = text_rows(ranking, test)
+        named = [[*cells, _names(comparison, row.runs, 1)] for cells, row in zip(rows, ranking.rows, strict=True)]
+        lines = [
+            f"{ranking.title}, ranked by validation {ranking.monitor}",
+            *_aligned([[*header, "folder"], *named[:most_rows]]),
+        ]
+        if most_rows and len(rows) > most_rows:
+            lines.append(f"{len(rows) - most_rows:,} more rows: mlplab compare shows them all.")
+        blocks.append(lines)
+    blocks.append(remarks(comparison, most_rows))
+    return "\n\n".join("\n".join(line.translate(CONTROL_CHARACTERS) for line in lines) for lines in blocks if lines)
+
+
+def text_rows(ranking: Ranking, test: bool = False) -> list[list[str]]:
+    """The header, then a line for each row."""
+    scores = [("val", ranking.monitor), ("val", ranking.tiebreak), *[("test", ranking.monitor)] * test]
+    header = [*ranking.settings, *(f"{split} {name}" for split, name in scores), "runs"]
+    return [
+        header,
+        *([*row.settings.values(), *(_score(row, *score) for score in scores), _count(row)] for row in ranking.rows),
+    ]
+
+
+def remarks(comparison: Comparison, most: int | None = None) -> list[str]:
+    """Warnings, and the runs that did not finish, gathered by cause."""
+    causes = defaultdict(list)
+    for run in comparison.unfinished:
+        causes[run.record.status, (run.record.error or "").partition("\n")[0]].append(run)
+    lines = [
+        f"{status.capitalize()} ({_names(comparison, runs, MOST_NAMED)}){': ' * bool(error)}{error}"
+        for (status, error), runs in causes.items()
+    ]
+    left_out = [f"{len(lines) - most:,} more: mlplab compare lists them all."] if most and len(lines) > most else []
+    return [*(f"Warning: {warning}" for warning in comparison.warnings), *lines[:most], *left_out]
+
+
+def _names(comparison: Comparison, runs: Sequence[Run], most: int) -> str:
+    named = ", ".join(map(comparison.name, runs[:most]))
+    return named if len(runs) <= most else f"{named} and {len(runs) - most:,} more"
+
+
+def _count(row: Row) -> str:
+    return str(len(row.runs)) if len(row.runs) == row.attempts else f"{len(row.runs)} of {row.attempts}"
+
+
+def _score(row: Row, split: str, name: str) -> str:
+    if not (score := row.score(split, name)):
+        return "-"
+    return " ± ".join(_number(value) for value in score if value is not None)
+
+
+def _number(value: float) -> str:
+    return f"{value:.1e}" if 0 < abs(value) < 1e-4 else f"{value:.4f}" if abs(value) < 1000 else f"{value:,.0f}"
+
+
+def _aligned(rows: Sequence[Sequence[str]]) -> list[str]:
+    """Rich's tables take seconds over a thousand rows, and cut cells short in a pipe."""
+    widths = [max(map(cell_len, column)) + 2 for column in zip(*rows, strict=True)]
+    return [
+        "".join(cell + " " * (width - cell_len(cell)) for cell, width in zip(row, widths, strict=True)).rstrip()
+        for row in rows
+    ]
+
+
+def as_csv(comparison: Comparison, test: bool = False) -> str:
+    """Every score, unrounded. Runs that did not finish follow the ranked rows."""
+    settings = list(dict.fromkeys(name for ranking in comparison.rankings for name in ranking.settings))
+    lines: list[dict[str, object]] = []
+    for ranking in comparison.rankings:
+        for rank, row in enumerate(ranking.rows, 1):
+            line = {"data": ranking.title, "rank": rank, **_describe(comparison, row.runs, settings)}
+            for split in ("val", "test") if test else ("val",):
+                for name in Counter(name for run in row.runs for name in getattr(run.record, split)):
+                    line[f"{split}_{name}"], line[f"{split}_{name}_spread"] = row.score(split, name) or (None, None)
+            lines.append(line)
+    lines += ({**_describe(comparison, [run], settings), "error": run.record.error} for run in comparison.unfinished)
+    columns = list(dict.fromkeys(name for line in lines for name in line))
+    output = io.StringIO()
+    cells = [columns, *([line.get(name) for name in columns] for line in lines)]
+    csv.writer(output).writerows([spreadsheets.as_text(c) if isinstance(c, str) else c for c in row] for row in cells)
+    return output.getvalue()
+
+
+def _describe(comparison: Comparison, runs: Sequence[Run], settings: Sequence[str]) -> dict[str, object]:
+    return {
+        **{name: runs[0].settings.get(name) for name in settings},
+        "status": runs[0].record.status,
+        "runs": len(runs),
+        "folders": " ".join(map(comparison.name, runs)),
+    }

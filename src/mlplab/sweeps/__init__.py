@@ -1,0 +1,1 @@
+"""Many runs at once: grids, stacks of jobs, and search. Only `work` and `pruning` import torch."""

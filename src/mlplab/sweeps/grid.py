@@ -1,0 +1,62 @@
+"""A sweep over every combination, on any launcher."""
+
+import itertools
+import math
+import shlex
+from collections.abc import Sequence
+from pathlib import Path
+
+from hydra.core.override_parser.types import Override
+from hydra.core.utils import JobReturn, JobStatus
+from hydra.plugins.launcher import Launcher
+
+from mlplab.analysis.comparison import Run, load_run
+from mlplab.errors import UserError, describe
+from mlplab.runs import atomic
+from mlplab.runs.folder import RunFolder
+from mlplab.runs.record import Record
+from mlplab.sweeps.display import count, print_results, telling_how_to_continue
+from mlplab.sweeps.planning import Sweep, refuse_if_none_can_run
+
+MOST_JOBS = 100_000
+
+
+def run_grid(sweep: Sweep, arguments: Sequence[str], launcher: Launcher) -> None:
+    batch = _combinations(sweep.parse(arguments))
+    if not hasattr(launcher, "engine"):  # other launchers would refuse each job in turn, on a cluster after a wait
+        refuse_if_none_can_run(sweep.plan(batch))
+        if sweep.config.hydra.launcher.get("tasks_per_node", 1) * sweep.config.hydra.launcher.get("nodes", 1) > 1:
+            raise UserError("A job is one process. Leave hydra.launcher.tasks_per_node and nodes at 1.")
+    with telling_how_to_continue(sweep.folder), sweep.locked():
+        results = launcher.launch(batch, initial_job_idx=0)
+        atomic.write_text(sweep.folder.path / "overrides.txt", shlex.join(arguments) + "\n")
+    print_results(list(map(_run_of, results)), sweep.folder)
+    if failed := sum(result.status != JobStatus.COMPLETED for result in results):
+        raise UserError(f"{failed:,} of {count(len(results), 'job')} failed.")
+
+
+def _combinations(overrides: Sequence[Override]) -> list[tuple[str, ...]]:
+    axes = {override.get_key_element(): choices(override) for override in overrides}
+    if math.prod(map(len, axes.values())) > MOST_JOBS:
+        raise UserError(f"This sweep has more than {MOST_JOBS:,} jobs. Narrow it, or sample it with search=optuna.")
+    return list(itertools.product(*axes.values()))
+
+
+def choices(override: Override) -> list[str]:
+    """The overrides that one stands for."""
+    if not override.is_sweep_override():
+        return [str(override.input_line)]
+    if not override.is_discrete_sweep():
+        raise UserError(f"{override.input_line} is a range to search. Add search=optuna, or list the values.")
+    values = list(itertools.islice(override.sweep_string_iterator(), MOST_JOBS + 1))
+    if not values:
+        raise UserError(f"{override.input_line} has no values. Give it at least one.")
+    return [f"{override.get_key_element()}={value}" for value in values]
+
+
+def _run_of(result: JobReturn) -> Run:
+    folder = RunFolder(Path(result.hydra_cfg.hydra.runtime.output_dir if result.hydra_cfg else str(result.working_dir)))
+    run = load_run(folder)
+    if result.status != JobStatus.COMPLETED and not run.record.error:  # the folder holds another's run
+        return Run(folder, Record("failed", describe(result._return_value)), {})
+    return run

@@ -1,0 +1,131 @@
+"""Worker processes on this machine. A worker that dies takes only its own task with it, unlike in a stock pool."""
+
+import gc
+import multiprocessing
+import os
+import sys
+import threading
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from multiprocessing.connection import Connection, wait
+from typing import Any
+
+import psutil
+
+from mlplab.errors import describe
+from mlplab.interrupts import Interrupted, raising_interrupts
+from mlplab.sweeps.engine import PATIENCE, Lost, Task
+
+SECONDS_TO_STOP = 10
+MEMORY_SHARE = 0.8  # of what is free as the sweep starts
+
+
+@dataclass
+class Worker:
+    process: Any
+    pipe: Connection
+    task: Task | None = None
+
+
+class Pool:
+    def __init__(self, cores: int, gpus: int) -> None:
+        self.cores, self.gpus = cores, gpus
+        self._memory = psutil.virtual_memory().available * MEMORY_SHARE
+        self._waiting: list[Task] = []
+        self._workers: dict[int, Worker] = {}  # the first of them have a GPU each
+        # This process has imported Lightning and computed nothing, so on Linux a fork is safe and starts at once.
+        self._context: Any = multiprocessing.get_context("fork" if sys.platform == "linux" else "spawn")
+
+    def submit(self, task: Task) -> None:
+        self._waiting.append(task)
+
+    def collect(self) -> list[tuple[Task, Any]]:
+        while self._waiting and (place := self._place_for(self._waiting[0])) is not None:
+            self._start(self._waiting.pop(0), place)
+        ended = []
+        ready = wait([worker.pipe for worker in self._workers.values() if worker.task], PATIENCE)
+        for place, worker in list(self._workers.items()):
+            if worker.pipe in ready and (task := worker.task):
+                try:
+                    task.progress, result = worker.pipe.recv()
+                except (EOFError, OSError):
+                    task.progress, result = 1.0, self._bury(place)
+                if result is not None:
+                    worker.task = None
+                    ended.append((task, result))
+        return ended
+
+    def _place_for(self, task: Task) -> int | None:
+        busy = {place: worker.task for place, worker in self._workers.items() if worker.task}
+        tasks = [task, *busy.values()]
+        if busy and (sum(t.threads for t in tasks) > self.cores or sum(t.memory for t in tasks) > self._memory):
+            return None
+        places = range(self.gpus) if task.on_gpu and self.gpus else reversed(range(max(self.cores, self.gpus)))
+        return next((place for place in places if place not in busy), None)
+
+    def _start(self, task: Task, place: int) -> None:
+        if place not in self._workers:
+            pipe, theirs = self._context.Pipe()
+            gpu = place % self.gpus if self.gpus > 1 else None
+            process = self._context.Process(target=_serve, args=(theirs, gpu))
+            gc.freeze()  # or the collector would copy the pages that a fork shares
+            process.start()
+            theirs.close()
+            self._workers[place] = Worker(process, pipe)
+        self._workers[place].task = task
+        with suppress(BrokenPipeError):  # `collect` finds it dead
+            self._workers[place].pipe.send(task)
+
+    def _bury(self, place: int) -> Lost:
+        process = self._workers.pop(place).process
+        process.join()
+        return Lost(f"Its process died with code {process.exitcode}. If memory ran out, lower hydra.launcher.cores.")
+
+    def stop(self) -> None:
+        """Busy workers get time to record their runs as interrupted."""
+        for worker in self._workers.values():
+            worker.process.terminate()
+        deadline = time.monotonic() + SECONDS_TO_STOP
+        for worker in self._workers.values():
+            worker.process.join(max(deadline - time.monotonic(), 0))
+            worker.process.kill()
+
+
+@contextmanager
+def local_pool(cores: int | None) -> Iterator[Pool]:
+    import joblib
+    import torch
+
+    # joblib heeds affinity and container quotas; torch heeds OMP_NUM_THREADS. Counting GPUs does not start CUDA.
+    pool = Pool(cores or min(joblib.cpu_count(), torch.get_num_threads()), torch.cuda.device_count())
+    try:
+        yield pool
+    finally:
+        pool.stop()
+
+
+def _serve(pipe: Connection, gpu: int | None) -> None:
+    threading.Thread(target=_die_with_parent, daemon=True).start()
+    if gpu is not None:
+        visible = os.environ.get("CUDA_VISIBLE_DEVICES")
+        os.environ["CUDA_VISIBLE_DEVICES"] = visible.split(",")[gpu] if visible else str(gpu)
+    try:
+        with suppress(Interrupted, EOFError, BrokenPipeError), raising_interrupts():
+            while True:
+                task = pipe.recv()
+                try:
+                    result = task.function(*task.arguments, lambda share: pipe.send((share, None)))
+                except Exception as error:
+                    result = Lost(describe(error))
+                pipe.send((1.0, result))
+    finally:
+        os._exit(1)  # Ctrl-C reaches a worker twice, and the second must not print a traceback
+
+
+def _die_with_parent() -> None:
+    """Or the workers of a killed sweep would train on, and keep its folders locked."""
+    if parent := multiprocessing.parent_process():
+        parent.join()
+        os._exit(1)

@@ -1,0 +1,86 @@
+"""What a sweep's folder holds already. A run belongs to a job only if its config and its data match."""
+
+import itertools
+from collections import defaultdict
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import replace
+
+from mlplab.errors import UserError
+from mlplab.runs.folder import Config, RunFolder
+from mlplab.runs.record import Record
+from mlplab.sweeps.planning import Plan, alike_but_for
+
+Identity = tuple[str, str | None]
+
+
+def identity(config: Config, data_hash: str | None) -> Identity:
+    return alike_but_for(config, "speed", "report"), data_hash
+
+
+def held_by(folder: RunFolder) -> Identity | None:
+    """None for a damaged run too, which is then left as it is."""
+    with suppress(UserError):
+        return identity(folder.read_config(), folder.read_record().data_hash)
+    return None
+
+
+def refuse_other_run(folder: RunFolder, config: Config, data_hash: str | None) -> None:
+    if folder.holds_run() and held_by(folder) != identity(config, data_hash):
+        raise UserError(f"{folder.path} holds a run with other settings or data. Choose another hydra.sweep.dir.")
+
+
+def find_folders(plans: Sequence[Plan], sweep: RunFolder) -> None:
+    """Gives each job the numbered folder that holds its run; failing that its own number, or the next free one."""
+    numbered = sorted((path for path in sweep.path.glob("*") if path.name.isdecimal()), key=lambda path: int(path.name))
+    taken = [folder for folder in map(RunFolder, numbered) if folder.holds_run()]
+    held: dict[Identity | None, list[RunFolder]] = defaultdict(list)
+    for folder in taken:
+        held[held_by(folder)].append(folder)
+    occupied, homeless = set(taken), []
+    for plan in plans:
+        if taken and (matches := held[identity(plan.config, plan.data_hash)]):
+            plan.folder = matches.pop(0)
+        elif plan.folder in occupied:
+            homeless.append(plan)
+        occupied.add(plan.folder)
+    folders = (RunFolder(sweep.path / str(number)) for number in itertools.count())
+    for plan, folder in zip(homeless, (folder for folder in folders if folder not in occupied), strict=False):
+        plan.folder = folder
+
+
+def final_record(folder: RunFolder) -> Record | None:
+    """Of a run that is done. One that diverged would only do so again."""
+    record = folder.read_record() if folder.holds_run() else None
+    saved = record and record.status == "finished" and folder.model.is_dir()
+    return record if record and (saved or record.status == "diverged") else None
+
+
+def clear_curves(folder: RunFolder) -> None:
+    """A run with no checkpoint starts from its first epoch again, and must not show that epoch twice."""
+    if folder.holds_run() and not folder.last_checkpoint.exists():
+        with folder.locked():
+            for file in folder.path.glob("events.out.tfevents.*"):
+                file.unlink()
+
+
+def record_refusal(folder: RunFolder, error: str) -> Record:
+    """For a job that never began. Any run in its folder is another's, and stays."""
+    record = Record("failed", error)
+    if not folder.holds_run():
+        with suppress(OSError):
+            folder.path.mkdir(parents=True, exist_ok=True)
+            folder.write_record(record)
+    return record
+
+
+def record_loss(folder: RunFolder, error: str | None) -> Record:
+    """For a job whose process could not speak for itself. Without an error it was interrupted."""
+    if error and not folder.holds_run():
+        return record_refusal(folder, error)
+    lost = Record("failed" if error else "interrupted", error)
+    with suppress(UserError, OSError):
+        record = folder.read_record()
+        if record.status == "running" or (error and record.status != "finished"):
+            folder.write_record(replace(record, status=lost.status, error=error))
+    return lost

@@ -1,0 +1,75 @@
+"""A search's memory: an Optuna study in a SQLite file, which only the main process opens."""
+
+import math
+import sqlite3
+import statistics
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from mlplab.errors import UserError
+from mlplab.extras import import_extra
+from mlplab.runs.record import Record
+
+TRIALS_BEFORE_PRUNING = 5
+
+
+class Study:
+    def __init__(self, file: Path, monitor: str, lower_is_better: bool, seed: int, question: list[Any]) -> None:
+        """`question` says what is being searched, and must be the same when the search is continued."""
+        from sqlalchemy.exc import DatabaseError
+
+        optuna = self._optuna = import_extra("optuna", "search")
+        optuna.logging.set_verbosity(optuna.logging.ERROR)
+        self.monitor, self._lower_is_better = monitor, lower_is_better
+        # In a URL, a `?` or `%` of the path would be misread.
+        connection = {"creator": lambda: sqlite3.connect(file)}
+        try:
+            storage = optuna.storages.RDBStorage(f"sqlite:///{file.name}", engine_kwargs=connection)
+        except DatabaseError as error:
+            raise UserError(f"{file} cannot be read ({error.orig}). Choose another hydra.sweep.dir.") from error
+        direction = "minimize" if lower_is_better else "maximize"
+        self._study = optuna.create_study(
+            storage=storage, study_name="search", direction=direction, load_if_exists=True
+        )
+        if self.trials() and self._study.user_attrs.get("question") != question:
+            raise UserError(
+                f"{file.parent} holds a search with other settings or data. Choose another hydra.sweep.dir."
+            )
+        self._study.set_user_attr("question", question)
+        # With its first seed, a continued search would draw its first trials again.
+        self._study.sampler = optuna.samplers.TPESampler(seed=(seed + len(self.trials())) % 2**32)
+
+    def trials(self, *states: str) -> list[Any]:
+        wanted = [self._optuna.trial.TrialState[state] for state in states]
+        return self._study.get_trials(deepcopy=False, states=wanted or None)
+
+    def unfinished(self) -> list[Any]:
+        """Trials that an earlier sitting began."""
+        return [self._optuna.Trial(self._study, trial._trial_id) for trial in self.trials("RUNNING")]
+
+    def ask(self) -> Any:
+        return self._study.ask()
+
+    def tell(self, trial: Any, record: Record, curve: Mapping[int, float]) -> None:
+        for stage, score in curve.items():
+            trial.report(score, stage)
+        if record.status == "finished" and self.monitor in record.val:
+            self._study.tell(trial, record.val[self.monitor])
+        elif record.status in ("pruned", "diverged"):  # the sampler learns to avoid these, and ignores failures
+            self._study.tell(trial, state=self._optuna.trial.TrialState.PRUNED)
+        else:
+            self._study.tell(trial, state=self._optuna.trial.TrialState.FAIL)
+
+    def best_score(self) -> float | None:
+        return (min if self._lower_is_better else max)((trial.value for trial in self.trials("COMPLETE")), default=None)
+
+    def bars(self) -> dict[int, float]:
+        """For each stage, the score that three in four finished trials had reached by then."""
+        curves = [trial.intermediate_values for trial in self.trials("COMPLETE")]
+        bars = {}
+        for stage in {stage for curve in curves for stage in curve}:
+            scores = [curve[stage] for curve in curves if math.isfinite(curve.get(stage, math.nan))]
+            if len(scores) >= TRIALS_BEFORE_PRUNING:
+                bars[stage] = statistics.quantiles(scores, n=4)[-1 if self._lower_is_better else 0]
+        return bars
