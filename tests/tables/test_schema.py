@@ -66,7 +66,7 @@ def test_kind(name, cells, kind):
 
 def test_overrides_force_columns_in_and_out():
     columns = {"row": list(range(N)), "zip": cycle(1010, 8001), "day": cycle(19700102, 19700201), "x": cycle(1, 2, 3)}
-    table = labelled(columns, kinds={"ROW": "number", "zip": "category", "day": "date"}, drop=("-1",))
+    table = labelled(columns, kinds={"number": ("ROW",), "category": ("zip",), "date": ("day",)}, drop=("-1",))
     assert [column.kind for column in table.schema.inputs] == ["number", "category", "date"]
     assert table.inputs[:2].tolist() == [[0, 0, 1], [1, 1, 31]]
     assert [(column.name, column.reason) for column in table.unused] == [("x", "by dataset.drop")]
@@ -74,9 +74,9 @@ def test_overrides_force_columns_in_and_out():
 
 def test_a_stray_cell_among_numbers_is_the_users_choice():
     columns = {"x": ["<0.5", *(str(at * 1.5) for at in range(1, N))]}
-    with pytest.raises(UserError, match=r"row 1: '<0.5' is not a number.*dataset\.kinds"):
+    with pytest.raises(UserError, match=r"row 1: '<0.5' is not a number.*dataset\.numbers=x"):
         labelled(columns)
-    np.testing.assert_array_equal(labelled(columns, kinds={"x": "number"}).inputs[:2, 0], [NAN, 1.5])
+    np.testing.assert_array_equal(labelled(columns, kinds={"number": ("x",)}).inputs[:2, 0], [NAN, 1.5])
 
 
 @pytest.mark.parametrize(
@@ -103,7 +103,6 @@ def test_task_can_be_chosen_and_several_targets_are_inferred():
     columns = {"y": cycle(3, 5, 9), "z": cycle(0.5, 1, 2), "p": cycle("Yes", "No"), "q": cycle(0, 0, 1)}
     assert labelled(columns, task="multiclass").schema.classes == ("3", "5", "9")
     assert labelled(columns, ("y", "z")).task == "regression"
-    assert labelled(columns, ("p",), positive="no").schema.classes == ("Yes", "No")
     table = labelled(columns, ("p", "q"))
     assert (table.task, table.targets[:3].tolist()) == ("multilabel", [[1, 0], [0, 0], [1, 1]])
 
@@ -119,7 +118,7 @@ def test_task_can_be_chosen_and_several_targets_are_inferred():
         ({}, {"task": "regression"}, "needs numbers"),
         ({"y": cycle("a", "b", "c")}, {"task": "binary"}, "needs two classes"),
         ({"x": cycle(0.5, 1, 2)}, {"targets": ("x", "y")}, "Several targets"),
-        ({"x": cycle(1)}, {"kinds": {"x": "numbr"}}, "Did you mean number"),
+        ({"x": cycle(1)}, {"kinds": {"number": ("x",), "date": ("x",)}}, "in both"),
     ],
 )
 def test_refusals(columns, choices, message):
@@ -180,7 +179,7 @@ def test_one_row_follows_the_training_files_notation():
         encode_inputs(table.schema, row.with_columns(w=pl.lit("5 lb")))
 
 
-def test_vocabularies_come_from_the_fitted_rows(monkeypatch):
+def test_vocabularies_keep_the_commonest_categories_of_the_counted_rows(monkeypatch):
     table = labelled({"x": ["b"] * 20 + ["c"] * 10 + ["d"] * 8 + ["rare", None] + ["a test row's"] * 20})
     monkeypatch.setattr(limits, "CATEGORIES", 2)
     schema = narrow_vocabularies(table.schema, table.inputs, np.arange(40))

@@ -7,8 +7,20 @@ from pathlib import Path
 from hydra.core.override_parser.types import Quote, QuotedString
 
 FOLDER_KEYS = {"hydra.run.dir", "hydra.sweep.dir"}  # these may hold interpolations
-PATH_KEYS = {"resume", "dataset.path", "dataset.test_path", *FOLDER_KEYS}
-NAME_KEYS = {"dataset.target", "dataset.drop", "dataset.group", "dataset.time"}
+FILE_KEYS = {"dataset.path", "dataset.test_path"}  # made absolute, so that the stored config works from any folder
+PATH_KEYS = {"resume", *FILE_KEYS, *FOLDER_KEYS}
+NAME_KEYS = {
+    *("dataset.target", "dataset.drop", "dataset.group", "dataset.time"),
+    *("dataset.numbers", "dataset.categories", "dataset.booleans", "dataset.dates"),
+}
+TEXT_KEYS = {
+    "dataset.positive",
+    "dataset.separator",
+    "dataset.decimal",
+    "dataset.date_format",
+    "dataset.sheet",
+    "dataset.encoding",
+}
 OVERRIDE = re.compile(r"(\+{0,2})([\w.]+)=(.*)", re.DOTALL)
 
 
@@ -41,20 +53,22 @@ def _adjust(argument: str, sweeping: bool) -> str:
     plus, key, value = match.groups()
     if plus and key.startswith("trainer."):
         plus = "++"  # a flag passes through whether or not the group lists it
-    if key in PATH_KEYS | NAME_KEYS:
+    if key in PATH_KEYS | NAME_KEYS | TEXT_KEYS:
         is_swept = sweeping and key not in FOLDER_KEYS and not _is_list(value) and not _is_quoted(value)
-        value = ",".join(_as_typed(key, part) for part in (value.split(",") if is_swept else [value]))
+        value = ",".join(_as_typed(key, part) for part in (value.split(",") if is_swept and value != "," else [value]))
     return f"{plus}{key}={value}"
 
 
 def _as_typed(key: str, value: str) -> str:
-    if _is_quoted(value) or (key in PATH_KEYS and value == "null"):
+    if _is_quoted(value) or (key not in NAME_KEYS and value == "null"):
         return value
     if key in NAME_KEYS and _is_list(value):
         names = re.findall(r"""\s*('[^']*'|"[^"]*"|[^,]+?)\s*(?:,|$)""", value[1:-1])
         return f"[{','.join(name if _is_quoted(name) else quoted(name) for name in names)}]"
     if key in PATH_KEYS and value.startswith("~"):
         value = str(Path(value).expanduser())
+    if key in FILE_KEYS and value:
+        value = str(Path(value).absolute())
     return QuotedString(value, Quote.single).with_quotes() if key in FOLDER_KEYS else quoted(value)
 
 

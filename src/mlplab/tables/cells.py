@@ -39,7 +39,14 @@ def without_words(text: pl.Series, words: frozenset[str] = NO_NUMBER) -> pl.Seri
     return text.to_frame().select(pl.when(~pl.first().str.to_lowercase().is_in(words)).then(pl.first())).to_series()
 
 
-def bad_cell(cells: pl.Series, bad: pl.Series, rows_before: int, problem: str) -> UserError:
+class BadCell(UserError):
+    column: str
+    row: int  # from 0
+
+
+def bad_cell(cells: pl.Series, bad: pl.Series, rows_before: int, problem: str) -> BadCell:
     """The error for the first of the `bad` cells."""
-    row = bad.arg_true()[0]
-    return UserError(f"Column {cells.name!r}, data row {rows_before + row + 1:,}: {str(cells[row])[:60]!r} {problem}")
+    at = bad.arg_true()[0]
+    error = BadCell(f"Column {cells.name!r}, data row {rows_before + at + 1:,}: {str(cells[at])[:60]!r} {problem}")
+    error.column, error.row = cells.name, rows_before + at
+    return error

@@ -14,7 +14,8 @@ from mlplab.tables.cells import NO_NUMBER, TRUTH, as_text, bad_cell, tidy, witho
 from mlplab.tables.names import listed, match_names
 from mlplab.tables.notation import Notation
 from mlplab.tables.options import setting
-from mlplab.tables.schema import Column, Schema
+from mlplab.tables.schema import Column, Schema, Series
+from mlplab.tables.windows import lagged
 
 UNSEEN = -1.0
 
@@ -28,7 +29,10 @@ class Encoded:
 def encode_inputs(schema: Schema, frame: pl.DataFrame, notation: Notation | None = None) -> Encoded:
     """A number, a category's position (one past the last if unknown), 0 or 1, or days since 1970-01-01."""
     notation = notation or Notation()
-    values = encode_columns(schema.inputs, frame, notation)
+    if schema.series and not match_names([schema.inputs[0].name], frame.columns):
+        values = _windows(schema, schema.series, frame, notation)
+    else:
+        values = encode_columns(schema.inputs, frame, notation)
     notation.rows_before += frame.height
     unknown = {}
     for at, column in enumerate(schema.inputs):
@@ -45,8 +49,8 @@ def encode_targets(schema: Schema, frame: pl.DataFrame, notation: Notation | Non
         notation.glance(frame)  # the inputs may show the decimal mark where the target does not
     values = encode_columns(schema.targets, frame, notation)
     for at, column in enumerate(schema.targets):
-        if column.kind in ("category", "boolean") and (unseen := values[:, at] == UNSEEN).any():
-            labels = listed(map(repr, column.categories or column.words or ("0", "1")))
+        if column.kind == "category" and (unseen := values[:, at] == UNSEEN).any():
+            labels = listed(map(repr, column.categories))
             problem = f"is not among the training labels ({labels}). Spell the labels alike in both files."
             raise bad_cell(tidy(select(frame, [column])[0]), pl.Series(unseen), notation.rows_before, problem)
     return values
@@ -90,6 +94,21 @@ def encode_columns(columns: Sequence[Column], frame: pl.DataFrame, notation: Not
         values[:, at] = _numbers(columns[at], text, notation).to_numpy()
     values[np.isinf(values)] = np.nan
     return values
+
+
+def _windows(schema: Schema, series: Series, frame: pl.DataFrame, notation: Notation) -> np.ndarray:
+    """For rows that are the series itself, each row's earlier values."""
+    if series.time and match_names([series.time.name], frame.columns):
+        times = encode_columns([series.time], frame, notation)[:, 0]
+        reached = np.fmax.accumulate(np.append(notation.latest_time, times))
+        if (early := times < reached[:-1]).any():
+            problem = "is earlier than a row above it. Sort the rows, the oldest first."
+            raise bad_cell(select(frame, [series.time])[0], pl.Series(early), notation.rows_before, problem)
+        notation.latest_time = reached[-1]
+    notation.glance(frame)
+    values = encode_columns(schema.targets, frame, notation)[:, 0]
+    windows, notation.history = lagged(values, len(schema.inputs), notation.history)
+    return windows
 
 
 def _number_text(column: Column, cells: pl.Series) -> pl.Series:

@@ -1,6 +1,7 @@
 """Working out what one column holds: numbers, categories, booleans, dates, ids or free text."""
 
 import re
+import shlex
 from dataclasses import dataclass
 
 import numpy as np
@@ -45,7 +46,7 @@ def infer_column(cells: pl.Series, options: ReadOptions, kind: Kind | None = Non
         return column
     if kind is None and (unused := _as_unusable_text(name, spellings)):
         return unused
-    # The vocabulary is cut to the training rows' later; this only spares the work on a long tail.
+    # The vocabulary is narrowed later; this only spares the work on a long tail.
     return Column(name, "category", in_order(count_categories(spellings.head(20 * limits.CATEGORIES))))
 
 
@@ -144,7 +145,7 @@ def _blank_words(text: pl.Series, strays: pl.Series, kind: str, forced: bool) ->
     """A few words such as "unknown" stand for missing values. One like "<5" has a meaning, so the user decides."""
     words = strays.str.to_lowercase().unique().sort()
     if len(words) > limits.CATEGORIES or (not forced and (len(words) > 5 or words.str.contains(r"\d").any())):
-        cure = f"dataset.kinds={{{text.name}:{kind}}} to read such cells as missing, or :category to keep them"
+        cure = f"dataset.{kind}s={shlex.quote(text.name)} to read such cells as missing (or dataset.categories)"
         problem = f"is not a {kind}. Correct it" + ("." if forced else f", or set {cure}.")
         raise bad_cell(text, text.is_in(strays.implode()), 0, problem)
     return tuple(words)

@@ -2,23 +2,22 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
-from typing import get_args
 
 import numpy as np
 import polars as pl
 
-from mlplab.errors import UserError, suggest
+from mlplab.errors import UserError
 from mlplab.tables import limits
 from mlplab.tables.encoding import encode_inputs, encode_targets
 from mlplab.tables.kinds import Unused, infer_column, unusable_values
-from mlplab.tables.names import find_column, listed
+from mlplab.tables.names import find_column, find_columns, listed
 from mlplab.tables.notation import Notation
 from mlplab.tables.options import ReadOptions
 from mlplab.tables.schema import Column, Kind, Schema
 from mlplab.tables.targets import infer_targets
 
-KINDS = (*get_args(Kind), "id", "text")
-RARE = 2  # a category needs this many training rows to get a slot of its own
+SETTINGS = {"number": "numbers", "category": "categories", "boolean": "booleans", "date": "dates"}
+RARE = 2  # a category needs this many rows to get a slot of its own
 
 
 @dataclass(frozen=True)
@@ -28,9 +27,8 @@ class Choices:
     targets: tuple[str, ...] = ()
     task: str | None = None
     drop: tuple[str, ...] = ()
-    kinds: Mapping[str, str] = field(default_factory=dict)
+    kinds: Mapping[Kind, tuple[str, ...]] = field(default_factory=dict)
     group: str | None = None
-    positive: str | None = None
 
 
 @dataclass(frozen=True)
@@ -47,15 +45,18 @@ def label_table(frame: pl.DataFrame, choices: Choices, options: ReadOptions | No
     notation = Notation(options or ReadOptions())
     names = find_targets(choices.targets, frame.columns)
     kinds = _find_kinds(choices.kinds, frame.columns)
-    task = choices.task or _task_of_kinds([kinds.get(name) for name in names], frame[names[0]])
-    found = infer_targets(frame, names, notation, task, choices.positive)
+    if choices.task is None and (typed := [name for name in names if name in kinds]):
+        raise UserError(
+            f"{typed[0]!r} is the target, whose kind follows from the task. Set task=regression or multiclass."
+        )
+    found = infer_targets(frame, names, notation, choices.task)
     targets = encode_targets(Schema((), found.columns), frame, notation)
 
     unused = _set_aside(choices, kinds, frame.columns)
     candidates = []
     for name in frame.columns:
         if name not in names and name not in unused:
-            column = infer_column(frame[name], notation.options, kinds.get(name))  # type: ignore[arg-type]
+            column = infer_column(frame[name], notation.options, kinds.get(name))
             if isinstance(column, Unused):
                 unused[name] = column
             else:
@@ -79,13 +80,13 @@ def find_targets(wanted: tuple[str, ...], columns: list[str]) -> list[str]:
             f"Name the column to predict with dataset.target=COLUMN (-1 is the last). "
             f"The columns are: {listed(columns, 200)}."
         )
-    return list(dict.fromkeys(find_column(name, columns, "dataset.target") for name in wanted))
+    return find_columns(wanted, columns, "dataset.target")
 
 
-def narrow_vocabularies(schema: Schema, inputs: np.ndarray, fitted: np.ndarray) -> Schema:
-    """Keep only the categories that recur in the `fitted` rows, and recode `inputs` in place to match.
+def narrow_vocabularies(schema: Schema, inputs: np.ndarray, counted: np.ndarray) -> Schema:
+    """Keep only the categories that recur in the `counted` rows, and recode `inputs` in place to match.
 
-    The rare ones then train the slot that unknown categories get, and no test row shapes a vocabulary.
+    The rare ones then train the slot that unknown categories get.
     """
     columns = list(schema.inputs)
     for at, column in enumerate(columns):
@@ -93,7 +94,7 @@ def narrow_vocabularies(schema: Schema, inputs: np.ndarray, fitted: np.ndarray) 
             continue
         size = len(column.categories)
         codes = np.nan_to_num(inputs[:, at], nan=size + 1).astype(np.int64)
-        counts = np.bincount(codes[fitted], minlength=size)[:size]
+        counts = np.bincount(codes[counted], minlength=size)[:size]
         commonest = np.argsort(-counts, kind="stable")[: limits.CATEGORIES]
         kept = np.sort(commonest[counts[commonest] >= min(RARE, counts.max(initial=0))])
         recoded = np.array([len(kept)] * (size + 1) + [np.nan])
@@ -103,22 +104,20 @@ def narrow_vocabularies(schema: Schema, inputs: np.ndarray, fitted: np.ndarray) 
     return replace(schema, inputs=tuple(columns))
 
 
-def _find_kinds(kinds: Mapping[str, str], columns: list[str]) -> dict[str, str]:
-    for kind in kinds.values():
-        if kind not in KINDS:
-            raise UserError(f"dataset.kinds: {kind} is not a kind of column. {suggest(str(kind), KINDS)}")
-    return {find_column(name, columns, "dataset.kinds"): kind for name, kind in kinds.items()}
+def _find_kinds(kinds: Mapping[Kind, tuple[str, ...]], columns: list[str]) -> dict[str, Kind]:
+    found: dict[str, Kind] = {}
+    for kind, wanted in kinds.items():
+        for name in find_columns(wanted, columns, f"dataset.{SETTINGS[kind]}"):
+            if found.setdefault(name, kind) != kind:
+                raise UserError(f"{name!r} is in both dataset.{SETTINGS[found[name]]} and dataset.{SETTINGS[kind]}.")
+    return found
 
 
-def _task_of_kinds(kinds: list[str | None], first: pl.Series) -> str | None:
-    if "number" in kinds:
-        return "regression"
-    return "multiclass" if kinds == ["category"] and first.drop_nulls().n_unique() > 2 else None
-
-
-def _set_aside(choices: Choices, kinds: dict[str, str], columns: list[str]) -> dict[str, Unused]:
-    unused = [Unused(name, kind, "by dataset.kinds") for name, kind in kinds.items() if kind in ("id", "text")]
+def _set_aside(choices: Choices, kinds: dict[str, Kind], columns: list[str]) -> dict[str, Unused]:
+    unused = []
     if choices.group is not None and (name := find_column(choices.group, columns, "dataset.group")) not in kinds:
-        unused.append(Unused(name, "group", "keeps its rows together in the split"))
-    unused += [Unused(find_column(name, columns, "dataset.drop"), "", "by dataset.drop") for name in choices.drop]
+        unused.append(Unused(name, "group", "only divides the rows"))
+    unused += [
+        Unused(name, "dropped", "by dataset.drop") for name in find_columns(choices.drop, columns, "dataset.drop")
+    ]
     return {column.name: column for column in unused}

@@ -36,6 +36,12 @@ def find_column(name: str | int, columns: Sequence[str], setting: str) -> str:
     raise UserError(f"{setting}: there is no column {name!r}.{hint} The columns are: {listed(columns, 200)}.")
 
 
+def find_columns(wanted: Iterable[str], columns: Sequence[str], setting: str) -> list[str]:
+    """As `find_column`; `a,b` means two columns unless one has that name."""
+    names = [part for name in wanted for part in ([name] if match_names([name], columns) else name.split(","))]
+    return list(dict.fromkeys(find_column(name, columns, setting) for name in names))
+
+
 def listed(items: Iterable[str], most: int = 8) -> str:
     items = list(items)
     return ", ".join(items[:most]) + (f" and {len(items) - most:,} more" if len(items) > most else "")

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, field, replace
 
+import numpy as np
 import polars as pl
 
 from mlplab.tables import dates, numbers
@@ -20,6 +21,8 @@ class Notation:
     day_first: dict[str, bool] = field(default_factory=dict)  # by column, where its cells proved the order
     decimals: dict[str, str] = field(default_factory=dict)  # by column, what was used
     formats: dict[str, str] = field(default_factory=dict)
+    history: np.ndarray | None = None  # of a series: the values that the next chunk's windows reach back to
+    latest_time: float = -np.inf
 
     def remember(self, column: Column) -> Column:
         """The column with this file's notation, for later files that are too short to show their own."""

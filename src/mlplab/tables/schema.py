@@ -33,6 +33,18 @@ class Image:
     height: int
     width: int
     brightest: int = 255
+    extent: int | None = None  # the longer side of the box that each subject was scaled to fit; None for whole pictures
+
+
+@dataclass(frozen=True)
+class Series:
+    """The inputs are the target's earlier values, the latest first. Rows are in the order of `time`, if it is known."""
+
+    time: Column | None = None
+
+    @classmethod
+    def from_json(cls, stored: Mapping[str, Any]) -> Self:
+        return cls(Column.from_json(stored["time"]) if stored["time"] else None)
 
 
 @dataclass(frozen=True)
@@ -41,6 +53,7 @@ class Schema:
     targets: tuple[Column, ...]
     image: Image | None = None
     file_columns: tuple[str, ...] = ()  # all of the training file's, in order: they name a file that has no header
+    series: Series | None = None
 
     @property
     def classes(self) -> tuple[str, ...]:
@@ -57,6 +70,7 @@ class Schema:
             targets=tuple(map(Column.from_json, stored["targets"])),
             image=Image(**stored["image"]) if stored["image"] else None,
             file_columns=tuple(stored.get("file_columns", ())),
+            series=Series.from_json(stored["series"]) if stored.get("series") else None,
         )
 
 

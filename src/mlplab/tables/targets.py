@@ -8,7 +8,7 @@ import polars as pl
 
 from mlplab.errors import UserError
 from mlplab.tables import limits
-from mlplab.tables.categories import code_book, count_categories, in_order, key, spelling_counts
+from mlplab.tables.categories import count_categories, in_order, key, spelling_counts
 from mlplab.tables.cells import NO_NUMBER, TRUTH
 from mlplab.tables.encoding import encode_targets
 from mlplab.tables.kinds import as_boolean, as_number
@@ -28,9 +28,7 @@ class Targets:
     reason: str
 
 
-def infer_targets(
-    frame: pl.DataFrame, names: list[str], notation: Notation, task: str | None = None, positive: str | None = None
-) -> Targets:
+def infer_targets(frame: pl.DataFrame, names: list[str], notation: Notation, task: str | None = None) -> Targets:
     """A given `task` is used, or refused if the columns do not fit it."""
     reason = "as chosen"
     if task is None:
@@ -42,7 +40,7 @@ def infer_targets(
         return Targets(tuple(_flag(frame[name]) for name in names), task, reason)
     if len(names) > 1:
         raise UserError(f"task={task} takes one target column. Several need task=multilabel or task=regression.")
-    return Targets((_classes(frame[names[0]], task, positive),), task, reason)
+    return Targets((_classes(frame[names[0]], task),), task, reason)
 
 
 def _guess(frame: pl.DataFrame, name: str, notation: Notation) -> tuple[str, str]:
@@ -84,7 +82,7 @@ def _number(cells: pl.Series) -> Column:
 def _flag(cells: pl.Series) -> Column:
     column = as_boolean(cells.name, spelling_counts(cells), forced=True)
     assert column is not None
-    return column
+    return Column(column.name, "category", column.words, blanks=tuple(sorted(NO_NUMBER - {"", "?"})))
 
 
 def _labels(cells: pl.Series) -> tuple[tuple[str, ...], tuple[str, ...]]:
@@ -104,7 +102,7 @@ def _labels(cells: pl.Series) -> tuple[tuple[str, ...], tuple[str, ...]]:
     return in_order(word for word in found if word.lower() not in blanks), tuple(sorted(blanks))
 
 
-def _classes(cells: pl.Series, task: str, positive: str | None) -> Column:
+def _classes(cells: pl.Series, task: str) -> Column:
     classes, blanks = _labels(cells)
     if len(classes) < 2:
         has = f"only the value {classes[0]!r}" if classes else "no values"
@@ -115,10 +113,4 @@ def _classes(cells: pl.Series, task: str, positive: str | None) -> Column:
         raise UserError(
             f"task=binary needs two classes, but {cells.name!r} has {listed(classes)}. Use task=multiclass."
         )
-    if positive is not None:
-        exact, by_key = code_book(classes)
-        code = exact.get(positive, by_key.get(key(positive)))
-        if code is None or len(classes) > 2:
-            raise UserError(f"The positive class must be one of two, and {cells.name!r} has {listed(classes)}.")
-        classes = (classes[1 - code], classes[code])
     return Column(cells.name, "category", classes, blanks=blanks)

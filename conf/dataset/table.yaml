@@ -1,0 +1,36 @@
+# @package _global_
+# Your own table: dataset=table dataset.path=churn.csv dataset.target=Churn
+defaults:
+  - override /task: auto
+  - override /model: mlp
+  - override /optimizer: adamw_brisk
+  - override /scheduler: warmup_decay
+
+dataset:
+  _target_: mlplab.data.table.Table
+  path: null  # CSV or TSV (also compressed), Parquet or Excel
+  target: null  # a name, a position (-1 is the last), or a list of them
+  task: ${task}
+  test_path: null  # a file of test rows; all of path then serves for fitting and validation
+  group: null  # rows that share this column's value stay on one side of every split
+  time: null  # validation and test rows come after the training rows in this column
+  drop: null  # columns to leave out
+  # Columns to use as these kinds, whatever they look like:
+  numbers: null
+  categories: null
+  booleans: null
+  dates: null
+  # Worked out from the file where they are null:
+  encoding: null  # such as utf-8, utf-16, cp1252 or gb18030
+  separator: null  # one character, or comma, semicolon, tab, space or pipe
+  decimal: null  # point or comma
+  header: null  # true or false
+  skip: null  # lines above the table
+  date_format: null  # day-first, month-first, or a pattern such as %d/%m/%Y
+  sheet: null  # of a workbook: its name, or its number from 1
+  batch_size: 128
+
+calibrate: true
+
+trainer:
+  max_epochs: 30

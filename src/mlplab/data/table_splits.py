@@ -1,0 +1,95 @@
+"""Splits that keep each group on one side, or the future out of the past."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from mlplab.data.splits import Split, deal_folds, hold_out
+from mlplab.errors import UserError
+
+
+def _share(size: float, rows: np.ndarray, setting: str) -> float:
+    if size >= len(rows):
+        raise UserError(f"{setting}={size} leaves none of {len(rows)} rows to train on. Lower it, or add rows.")
+    return size / len(rows) if size >= 1 else size
+
+
+@dataclass(frozen=True)
+class ByGroup:
+    """Whole groups are dealt like single rows, each under the rarest class that it holds."""
+
+    groups: np.ndarray  # each row's group, numbered from 0
+    strata: np.ndarray
+    seed: int
+
+    def most_folds(self, rows: np.ndarray) -> int:
+        return len(np.unique(self.groups[rows]))
+
+    def hold_out(self, rows: np.ndarray, size: float, setting: str) -> Split:
+        if not size:
+            return Split(rows, rows[:0])
+        groups, strata = self._dealt(rows, 2, setting)
+        share = min(_share(size, rows, setting), 1 - 1 / len(groups))
+        held = hold_out(groups, strata, share, self.seed, setting).val
+        if not len(held):  # each group was the only one of its class
+            held = hold_out(groups, np.zeros_like(strata), share, self.seed, setting).val
+        return self._rows_of(held, rows)
+
+    def folds(self, rows: np.ndarray, folds: int, size: float) -> list[Split]:
+        groups, strata = self._dealt(rows, folds, f"folds={folds}")
+        return [self._rows_of(split.val, rows) for split in deal_folds(groups, strata, folds, self.seed)]
+
+    def _dealt(self, rows: np.ndarray, needed: int, setting: str) -> tuple[np.ndarray, np.ndarray]:
+        groups = np.unique(self.groups[rows])
+        if len(groups) < needed:
+            raise UserError(
+                f"dataset.group leaves {len(groups)} of the {needed} groups that {setting} needs. "
+                "Choose a column with more values, or hold fewer rows out."
+            )
+        rarity = np.argsort(np.argsort(np.bincount(self.strata[rows]), kind="stable"))
+        strata = np.full(self.groups.max() + 1, len(rarity))
+        np.minimum.at(strata, self.groups[rows], rarity[self.strata[rows]])
+        return groups, strata
+
+    def _rows_of(self, held: np.ndarray, rows: np.ndarray) -> Split:
+        is_held = np.isin(self.groups[rows], held)
+        return Split(rows[~is_held], rows[is_held])
+
+
+@dataclass(frozen=True)
+class ByTime:
+    """Rows are held out from a moment on, and only earlier ones train. Rows of one moment stay together.
+
+    With groups, a held-out row must also belong to a group that began after that moment.
+    """
+
+    times: np.ndarray
+    starts: np.ndarray  # the first time of each row's group; without groups, the row's own
+
+    def most_folds(self, rows: np.ndarray) -> int:
+        return len(np.unique(self.starts[rows])) - 1
+
+    def hold_out(self, rows: np.ndarray, size: float, setting: str) -> Split:
+        return self._windows(rows, 1, _share(size, rows, setting), setting)[0] if size else Split(rows, rows[:0])
+
+    def folds(self, rows: np.ndarray, folds: int, size: float) -> list[Split]:
+        """The held-out span in consecutive windows, each validating a member that trains on all before it."""
+        return self._windows(rows, folds, _share(size, rows, "dataset.val_size"), f"folds={folds}")
+
+    def _windows(self, rows: np.ndarray, count: int, share: float, setting: str) -> list[Split]:
+        times, starts = self.times[rows], self.starts[rows]
+        moments, sizes = np.unique(starts, return_counts=True)
+        if len(moments) <= count:
+            what = "times" if self.starts is self.times else "times at which a group begins"
+            raise UserError(
+                f"dataset.time leaves {len(moments)} of the {count + 1} different {what} that {setting} needs. "
+                "Choose a finer time column, or hold fewer rows out."
+            )
+        before = np.cumsum(sizes) - sizes
+        splits, limit, end = [], len(moments), np.inf
+        for window in reversed(range(count)):
+            nearest = np.abs(before - len(rows) * (1 - share + share * window / count)).argmin()
+            limit = int(np.clip(nearest, window + 1, limit - 1))
+            splits.append(Split(rows[times < moments[limit]], rows[(starts >= moments[limit]) & (starts < end)]))
+            end = moments[limit]
+        return splits[::-1]

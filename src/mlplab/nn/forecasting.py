@@ -1,0 +1,70 @@
+"""Forecasting from a window. The network learns the step from the last value, so a trend can leave the range seen."""
+
+from collections.abc import Sequence
+
+import torch
+from torch import Tensor, nn
+
+from mlplab.nn.mlp import MLP
+from mlplab.nn.scaling import Preprocessor
+from mlplab.tables.schema import Schema
+
+
+class WindowScaler(Preprocessor):
+    """The last value, standardised as the target is, then each earlier value's distance from it."""
+
+    offset: Tensor
+    spread: Tensor
+
+    def __init__(self, schema: Schema) -> None:
+        super().__init__()
+        self.width = len(schema.inputs)
+        self.register_buffer("offset", torch.zeros(self.width, dtype=torch.float64))
+        self.register_buffer("spread", torch.ones(self.width, dtype=torch.float64))
+
+    def fit(self, raw: Tensor) -> None:
+        spread, offset = torch.std_mean(_from_last(raw), 0, correction=0)
+        self.offset.copy_(offset)
+        self.spread.copy_(torch.where(spread > 0, spread, 1.0))
+
+    def forward(self, raw: Tensor) -> Tensor:
+        scaled = (_from_last(raw) - self.offset) / self.spread
+        return torch.where(scaled.isnan(), 0.0, scaled).float()
+
+
+def _from_last(raw: Tensor) -> Tensor:
+    last = raw[:, :1]
+    return torch.cat([last, raw[:, 1:] - last], 1)
+
+
+class Forecaster(nn.Module):
+    """The last value plus a step, which an MLP predicts from the window's shape. It starts as the mean step."""
+
+    drift: Tensor
+    step: Tensor
+
+    def __init__(
+        self,
+        inputs: int,
+        outputs: int,
+        hidden: int | Sequence[int] = (),
+        activation: str = "relu",
+        norm: str | None = None,
+        dropout: float = 0.0,
+        input_dropout: float = 0.0,
+        init: str = "default",
+    ) -> None:
+        super().__init__()
+        self.mlp = MLP(inputs - 1, outputs, hidden, activation, norm, dropout, input_dropout, init)
+        nn.init.zeros_(self.mlp.output.weight)
+        nn.init.zeros_(self.mlp.output.bias)
+        self.register_buffer("drift", torch.tensor(0.0))
+        self.register_buffer("step", torch.tensor(1.0))
+
+    def prepare(self, features: Tensor, targets: Tensor) -> None:
+        step, drift = torch.std_mean(targets - features[:, :1], correction=0)
+        self.drift.copy_(drift)
+        self.step.copy_(step)
+
+    def forward(self, features: Tensor) -> Tensor:
+        return features[:, :1] + self.drift + self.step * self.mlp(features[:, 1:])

@@ -1,0 +1,67 @@
+"""The short table that says how each column was understood."""
+
+import shutil
+import textwrap
+from collections import defaultdict
+from collections.abc import Iterable
+from typing import get_args
+
+import numpy as np
+
+from mlplab.tables.labelled import LabelledTable
+from mlplab.tables.names import listed
+from mlplab.tables.schema import Column, Kind
+
+Line = tuple[str, str]
+MOST_NAMES = 12
+
+
+def column_lines(table: LabelledTable) -> list[Line]:
+    targets = table.schema.targets
+    lines = [("task", f"{table.task} ({table.task_reason})")]
+    lines.append(("target", listed(_target(column, table.targets[:, at]) for at, column in enumerate(targets))))
+    for kind in get_args(Kind):
+        own = [at for at, column in enumerate(table.schema.inputs) if column.kind == kind]
+        # Columns whose cells were reinterpreted come first, so that a long list cannot hide them.
+        own.sort(key=lambda at: not table.schema.inputs[at].blanks)
+        if own:
+            shown = [_input(table.schema.inputs[at], table.inputs[:, at]) for at in own[:MOST_NAMES]]
+            lines.append((kind, listed(shown + [""] * (len(own) - len(shown)), MOST_NAMES)))
+    reasons = defaultdict(list)
+    for column in table.unused:
+        reasons[f"{column.kind}: {column.reason}"].append(column.name)
+    return lines + [("left out", f"{listed(names, MOST_NAMES)} ({reason})") for reason, names in reasons.items()]
+
+
+def as_text(lines: Iterable[Line]) -> str:
+    width = min(max(shutil.get_terminal_size((120, 0)).columns, 60), 120)
+    printable = ((label, "".join(c if c.isprintable() else " " for c in text)) for label, text in lines)
+    wrap = textwrap.TextWrapper(width - 10, break_long_words=False, break_on_hyphens=False).wrap
+    return "\n".join(f"{label:<10}" + f"\n{'':<10}".join(wrap(text)) for label, text in printable)
+
+
+def percent(share: float) -> str:
+    return "under 1%" if 0 < share < 0.01 else f"{share:.0%}"
+
+
+def _target(column: Column, values: np.ndarray) -> str:
+    values = values[~np.isnan(values)]
+    if not column.categories:
+        return f"{column.name} ({values.min():,.6g} to {values.max():,.6g}{_reinterpreted(column)})"
+    shares = np.bincount(values.astype(int), minlength=len(column.categories)) / len(values)
+    classes = (f"{label}: {percent(share)}" for label, share in zip(column.categories, shares, strict=True))
+    return f"{column.name} ({listed(classes, 6)})"
+
+
+def _input(column: Column, values: np.ndarray) -> str:
+    facts = [column.unit] if column.unit else []
+    if column.kind == "category":
+        rare = np.count_nonzero(values == len(column.categories))
+        facts.append(f"{len(column.categories):,}" + (f", {percent(rare / len(values))} rare" if rare else ""))
+    if blank := np.count_nonzero(np.isnan(values)):
+        facts.append(f"{blank:,} blank{_reinterpreted(column)}")
+    return f"{column.name} ({', '.join(facts)})" if facts else column.name
+
+
+def _reinterpreted(column: Column) -> str:
+    return f"; {listed(map(repr, column.blanks), 3)} read as blank" if column.blanks else ""

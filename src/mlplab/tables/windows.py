@@ -1,0 +1,14 @@
+"""Sliding windows over a series."""
+
+import numpy as np
+import polars as pl
+
+
+def lagged(values: np.ndarray, window: int, history: np.ndarray | None = None) -> tuple[np.ndarray, np.ndarray]:
+    """Each value's predecessors, the latest first, and the history for the values that follow.
+
+    A blank repeats the value before it, so that no window looks ahead. Before the first value there is NaN.
+    """
+    past = np.concatenate([np.full(window, np.nan) if history is None else history, values])
+    past = pl.Series(past, nan_to_null=True).forward_fill().to_numpy()
+    return np.lib.stride_tricks.sliding_window_view(past, window)[:-1, ::-1].copy(), past[-window:]
