@@ -1,13 +1,20 @@
-"""What the terminal shows when a run has finished."""
+"""The end of a single run: its scores in the terminal, then its report."""
 
+import sys
+import traceback
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
+from mlplab.analysis import page
+from mlplab.errors import describe
 from mlplab.runs.folder import RunFolder
-from mlplab.runs.record import Record
+
+if TYPE_CHECKING:
+    from mlplab.data.base import DataModule
 
 
 def shown(folder: RunFolder) -> str:
@@ -16,37 +23,55 @@ def shown(folder: RunFolder) -> str:
     return str(folder.path.relative_to(here) if folder.path.is_relative_to(here) else folder.path)
 
 
-def print_summary(folder: RunFolder) -> None:
-    from mlplab.analysis.expression import exact_expression
+def print_summary(folder: RunFolder, data: "DataModule | None" = None) -> None:
+    from mlplab.analysis import wording
+    from mlplab.analysis.expression import exact_expression, is_linear
     from mlplab.runs.saved_model import load_model
 
     record, config = folder.read_record(), folder.read_config()
-    Console(highlight=False).print(_scores(record))
-    folds = len(record.best_epochs)
-    kept = f"{folds} folds, each with its best epoch" if folds > 1 else f"weights of epoch {record.best_epochs[0]}"
-    epochs = f"{record.epochs} epoch{'s' * (record.epochs != 1)}"
-    print(f"\n{record.parameters:,} parameters; {epochs} in {record.train_seconds:.1f} s; {kept}")
-    if config["task"] == "regression" and config["model"].get("hidden") == []:
+    print_table(wording.score_table(record))
+    if record.threshold and record.threshold["aim"] != "default":
+        print(f"\n{wording.threshold_sentence(record)}")
+        if record.threshold["table"]:
+            print(f"On the {wording.held_out_name(record)} rows:")
+            print_table(wording.threshold_table(record))
+    elif record.threshold:
+        print(f'\nThe positive class is "{record.threshold["positive"]}".', end="")
+    print(f"\n{wording.effort(record)}", flush=True)
+    if is_linear(config):
         for line in exact_expression(load_model(folder.model).model):
             print(line)
-    print(f"Run folder: {shown(folder)}")
+    try:
+        folder.report.unlink(missing_ok=True)  # that of a resumed run describes other weights
+        if config["report"]:
+            print_report(folder, data)
+    except Exception as error:  # the model is saved, and the run stays a success
+        from mlplab.training.messages import append
+
+        append(folder.log_file, "".join(traceback.format_exception(error)))
+        print(f"The model is saved, but its report failed: {describe(error)}", file=sys.stderr)
+    finally:
+        print(f"Run folder: {shown(folder)}")
 
 
-def _scores(record: Record) -> Table:
-    validation = "out of fold\n(used for selection)" if len(record.best_epochs) > 1 else "validation"
-    columns = {validation: record.val, "test": record.test, **record.references}
-    columns = {title: scores for title, scores in columns.items() if scores}
-    table = Table(box=None, pad_edge=False, padding=(0, 2))
-    table.add_column("")
-    for title in columns:
-        table.add_column(Text(title), justify="right")
-    for name in dict.fromkeys(name for scores in columns.values() for name in scores):
-        cells = [_number(scores[name]) if name in scores else "" for scores in columns.values()]
-        if name in record.val_spread:
-            cells[0] += f" ± {_number(record.val_spread[name])}"
-        table.add_row(Text(name), *cells)
-    return table
+def print_report(folder: RunFolder, data: "DataModule | None" = None, full: bool = False) -> None:
+    from mlplab.analysis.report import write_report
+
+    for section in write_report(folder, data, full):
+        for block in section.blocks:
+            if isinstance(block, page.Finding):
+                cure = f"\n  Try: {' '.join(block.overrides)}" if block.overrides else ""
+                print(f"\n{block.name}. {block.evidence}{cure}")
+            elif isinstance(block, str) and section.title == "Other models":
+                print(f"\n{block}")
+    print(f"\nReport: {Path(shown(folder), folder.report.name)}")
 
 
-def _number(value: float) -> str:
-    return f"{value:.2e}" if 0 < abs(value) < 1e-4 else f"{value:,.4f}" if abs(value) < 1000 else f"{value:,.0f}"
+def print_table(table: page.Table) -> None:
+    drawn = Table(box=None, pad_edge=False, padding=(0, 2 if len(table.header) < 7 else 1))
+    for number, title in enumerate(table.header):
+        drawn.add_column(Text(title), justify="right" if number else "left")
+    for number, (first, *rest) in enumerate(table.rows):
+        marked = number == table.marked
+        drawn.add_row(*map(Text, [first + " <" * marked, *rest]), style="bold" if marked else None)
+    Console(highlight=False).print(drawn)

@@ -1,11 +1,20 @@
 """The formula that a regression model has learned, in the data's own units."""
 
+import numpy as np
 import torch
+from torch import Tensor
 
-from mlplab.nn.model import Model
+from mlplab.nn.model import Model, in_chunks
 from mlplab.nn.scaling import Scaler
+from mlplab.runs.folder import Config
+from mlplab.tables.schema import Schema
 
-MOST_TERMS = 20
+MLP = "mlplab.nn.mlp.MLP"
+MOST_TERMS, MOST_CATEGORIES = 20, 10
+
+
+def is_linear(config: Config) -> bool:
+    return config["task"] == "regression" and config["model"].get("hidden") == [] and config["model"]["_target_"] == MLP
 
 
 @torch.no_grad()
@@ -26,6 +35,50 @@ def exact_expression(model: Model) -> list[str]:
         )
         for target, own, constant in zip(schema.targets, weights.T, constants, strict=True)
     ]
+
+
+def fitted_expression(model: Model, raw: Tensor) -> list[str]:
+    """For each target, a least-squares fit to the model's predictions, over the terms that matter most."""
+    schema, lines = model.blueprint.schema, []
+    names, terms = _terms(schema, raw.numpy())
+    centre, spread = terms.mean(0), terms.std(0)
+    standard = (terms - centre) / spread
+    for target, values in zip(schema.targets, in_chunks(model, raw).T.numpy(), strict=True):
+        chosen, weights, left = _forward_selection(standard, values - values.mean())
+        weights = weights / spread[chosen]
+        named = {names[at]: weight for at, weight in sorted(zip(chosen, weights, strict=True))}
+        text = formula(target.name, named, values.mean() - centre[chosen] @ weights).replace(" = ", " ≈ ", 1)
+        lines.append(f"{text}    (R2 = {1 - left.var() / values.var() if values.var() else 1:.4f})")
+    return lines
+
+
+def _terms(schema: Schema, raw: np.ndarray) -> tuple[list[str], np.ndarray]:
+    """Numbers as they are, with the mean for a blank, and a 0 or 1 for each of a column's commonest categories."""
+    terms = {}
+    for column, values in zip(schema.inputs, raw.T, strict=True):
+        if labels := column.categories or column.words:
+            codes, counts = np.unique(values[values < len(labels)], return_counts=True)
+            for code in codes[np.argsort(-counts)[:MOST_CATEGORIES]]:
+                terms[f"[{column.name} is {labels[int(code)]}]"] = values == code
+        else:
+            name = f"days({column.name})" if column.kind == "date" else column.name
+            terms[name] = np.where(np.isnan(values), np.nanmean(values), values)
+    terms = {name: values for name, values in terms.items() if values.std() > 0}
+    return list(terms), np.array(list(terms.values()), dtype=float).reshape(len(terms), len(raw)).T
+
+
+def _forward_selection(terms: np.ndarray, values: np.ndarray) -> tuple[list[int], np.ndarray, np.ndarray]:
+    """The terms chosen, their weights and the residuals. Each step takes the term nearest to what is left."""
+    chosen: list[int] = []
+    weights, left = np.zeros(0), values
+    while len(chosen) < min(MOST_TERMS, terms.shape[1], len(values) // 3):
+        match = abs(left @ terms)
+        if match.max() <= 1e-6 * len(values) * values.std():
+            break
+        chosen.append(int(match.argmax()))
+        weights = np.linalg.lstsq(terms[:, chosen], values, rcond=None)[0]
+        left = values - terms[:, chosen] @ weights
+    return chosen, weights, left
 
 
 def formula(target: str, weights: dict[str, float], constant: float) -> str:

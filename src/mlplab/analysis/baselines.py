@@ -1,0 +1,112 @@
+"""Other kinds of model on the run's own split, to show whether an MLP is the right tool."""
+
+import time
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import torch
+from scipy import special
+from sklearn import ensemble, linear_model, svm, tree
+from sklearn.compose import make_column_transformer
+from sklearn.dummy import DummyClassifier
+from sklearn.impute import SimpleImputer
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import FunctionTransformer, OneHotEncoder, StandardScaler
+
+from mlplab.analysis.study import Study
+from mlplab.nn import metrics
+from mlplab.runs.record import Scores, defined
+from mlplab.tables.schema import Schema
+from mlplab.training.scoring import score
+
+MOST_ROWS, MOST_CELLS = 100_000, 16_000_000
+MOST_SVM_ROWS = 10_000  # its time grows with their square
+MOST_CATEGORIES = 30
+
+
+@dataclass(frozen=True)
+class Entry:
+    name: str
+    scores: Scores
+    rows: int
+    seconds: float
+
+
+def _estimators(classify: bool) -> dict[str, Any]:
+    if classify:
+        return {
+            "a linear model": linear_model.LogisticRegression(max_iter=200),
+            "a decision tree": tree.DecisionTreeClassifier(random_state=0),
+            "a random forest": ensemble.RandomForestClassifier(random_state=0, n_jobs=-1),
+            "an SVM": svm.SVC(),
+            "gradient boosting": ensemble.HistGradientBoostingClassifier(random_state=0),
+        }
+    return {
+        "a linear model": linear_model.Ridge(),
+        "a decision tree": tree.DecisionTreeRegressor(random_state=0),
+        "a random forest": ensemble.RandomForestRegressor(random_state=0, n_jobs=-1),
+        "an SVM": svm.SVR(),
+        "gradient boosting": ensemble.HistGradientBoostingRegressor(random_state=0),
+    }
+
+
+def baselines(study: Study) -> list[Entry]:
+    """The run's own model first. The others train on the rows that any of its members trained on, within limits."""
+    schema, sample, head = study.schema, study.scored, study.model.blueprint.head.build(schema=study.schema)
+    trained = np.unique(np.concatenate([split.train for split in study.splits]))
+    usable = np.random.default_rng(0).permutation(np.setdiff1d(trained, sample.rows))
+    rows = usable[: min(MOST_ROWS, MOST_CELLS // len(schema.inputs))]
+    inputs, targets = study.data.rows.inputs[rows].double().numpy(), study.data.rows.targets[rows].numpy()
+    encoder = _encoder(schema).fit(inputs)
+    features, new = encoder.transform(inputs), encoder.transform(sample.raw.numpy())
+
+    def scores(values: torch.Tensor, has_odds: bool = True) -> Scores:
+        wanted = {name: metric for name, metric in study.metrics.items() if has_odds or metric is not metrics.log_loss}
+        return defined(score(wanted, head.outcome(values, sample.outcome.targets)))
+
+    entries = [Entry("this model", scores(sample.outcome.values), len(trained), study.record.train_seconds)]
+    for name, estimator in _estimators(bool(schema.classes)).items():
+        used = min(len(rows), MOST_SVM_ROWS) if isinstance(estimator, svm.SVC | svm.SVR) else len(rows)
+        seconds, columns = 0.0, []
+        for truth in targets[:used].T:
+            values, taken = _fit_and_predict(estimator, features[:used], truth, new, len(schema.classes))
+            columns.append(values if len(schema.targets) == 1 else values[:, -1:])
+            seconds += taken
+        has_odds = not isinstance(estimator, svm.SVC)
+        entries.append(Entry(name, scores(torch.from_numpy(np.hstack(columns)), has_odds), used, seconds))
+    return entries
+
+
+def _encoder(schema: Schema) -> Any:
+    if schema.image:
+        return FunctionTransformer(lambda pixels, top=schema.image.brightest: pixels / top)
+    is_category = np.array([column.kind == "category" for column in schema.inputs])
+    one_hot = OneHotEncoder(handle_unknown="ignore", max_categories=MOST_CATEGORIES, sparse_output=False)
+    numbers = make_pipeline(SimpleImputer(add_indicator=True), StandardScaler())
+    return make_column_transformer((numbers, ~is_category), (one_hot, is_category))
+
+
+def _fit_and_predict(
+    estimator: Any, features: np.ndarray, truth: np.ndarray, new: np.ndarray, classes: int
+) -> tuple[np.ndarray, float]:
+    """Values as a head gives them, and the seconds that fitting took."""
+    centre, spread = (0, 1) if classes else (truth.mean(), truth.std() or 1)
+    counts = np.unique(truth, return_counts=True)[1]
+    if classes and len(counts) == 1:
+        estimator = DummyClassifier()
+    elif classes and counts.min() == 1 and "early_stopping" in estimator.get_params():
+        estimator.set_params(early_stopping=False)  # its own validation split needs two rows of each class
+    started = time.perf_counter()
+    estimator.fit(features, (truth - centre) / spread)
+    seconds = time.perf_counter() - started
+    if not classes:
+        return (estimator.predict(new) * spread + centre)[:, None], seconds
+    if isinstance(estimator, svm.SVC):  # margins rank and decide as probabilities do
+        margins = estimator.decision_function(new)
+        odds = special.softmax(np.c_[0 * margins, margins] if margins.ndim == 1 else margins, axis=1)
+    else:
+        odds = estimator.predict_proba(new)
+    values = np.zeros((len(new), classes))
+    values[:, estimator.classes_.astype(int)] = odds
+    return values, seconds

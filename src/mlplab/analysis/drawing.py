@@ -1,0 +1,110 @@
+"""What all figures share: their style, labels that fit, and fonts for any script."""
+
+import io
+import warnings
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from functools import cache
+
+import matplotlib.style
+import numpy as np
+import PIL.Image
+from matplotlib import font_manager
+from matplotlib.axes import Axes
+from matplotlib.axis import Axis
+from matplotlib.backends.backend_agg import FigureCanvasAgg
+from matplotlib.figure import Figure
+from matplotlib.text import Text
+from matplotlib.ticker import LogLocator, NullLocator
+
+from mlplab.analysis.page import Picture
+from mlplab.tables.schema import Image
+
+FONT = "DejaVu Sans"  # it comes with matplotlib
+PAGE_DPI, DPI = 100, 150
+FULL, HALF = 10.3, 5.0  # widths in inches
+ACROSS = 12  # images in a row
+BLUE, ORANGE, GREY = "#1f77b4", "#ff7f0e", "#8a949e"
+STYLE = {
+    "font.size": 8.5,
+    "axes.titlesize": 9.5,
+    "axes.spines.top": False,
+    "axes.spines.right": False,
+    "axes.formatter.useoffset": False,
+    "legend.frameon": False,
+    "text.parse_math": False,  # a column may be called "$ per $"
+    "svg.fonttype": "none",
+}
+
+
+@contextmanager
+def house_style() -> Iterator[None]:
+    with matplotlib.style.context(["default", STYLE]), warnings.catch_warnings():
+        warnings.simplefilter("ignore")  # of missing glyphs, which the browser supplies, and of empty classes
+        yield
+
+
+def panels(columns: int = 1, rows: int = 1, width: float = HALF, height: float = 3.2) -> tuple[Figure, list[Axes]]:
+    figure = Figure((width, height), DPI, layout="constrained")
+    return figure, list(figure.subplots(rows, columns, squeeze=False).flat)
+
+
+def plain_log_scale(axis: Axis) -> None:
+    """The usual labels of a log scale are formulas, which are off, and slow to set."""
+    axis.axes.set(**{f"{axis.axis_name}scale": "log"})  # type: ignore[attr-defined]
+    low, high = axis.get_view_interval()
+    axis.set_major_locator(LogLocator(subs=(1,) if high > 100 * low else (1, 2, 5), numticks=7))
+    axis.set_major_formatter("{x:g}")
+    axis.set_minor_locator(NullLocator())
+
+
+def short(label: str, most: int = 24) -> str:
+    """Cut in the middle, since similar names tend to differ at an end."""
+    label = "".join(character if character.isprintable() else " " for character in label)
+    return label if len(label) <= most else f"{label[: most - most // 3 - 1]}…{label[-(most // 3) :]}"
+
+
+def picture(figure: Figure, name: str, caption: str) -> Picture:
+    texts = figure.findobj(Text)
+    foreign = frozenset(c for text in texts for c in text.get_text() if not c.isascii() and not _has(_own_font(), c))
+    for text in texts if foreign else ():
+        text.set_fontfamily([FONT, *_installed_font_for(min(foreign)), "sans-serif"])
+    canvas, png, svg = FigureCanvasAgg(figure), io.BytesIO(), io.BytesIO()
+    canvas.draw()
+    pixels = PIL.Image.frombuffer("RGBA", canvas.get_width_height(), canvas.buffer_rgba())
+    pixels.convert("RGB").save(png, "png", compress_level=3)
+    if foreign:  # this machine may have no font for them, and the reader's browser will
+        figure.set_layout_engine("none")
+        figure.savefig(svg, format="svg")
+    width, height = (round(inches * PAGE_DPI) for inches in figure.get_size_inches())
+    return Picture(name, caption, png.getvalue(), (width, height), svg.getvalue() or None)
+
+
+def gallery(image: Image, pixels: np.ndarray, titles: Sequence[Sequence[str]], name: str, caption: str) -> Picture:
+    """All the images on one plot, which is many times quicker to draw than a plot for each."""
+    rows = -(-len(pixels) // ACROSS)
+    figure, (plot,) = panels(width=FULL, height=1.12 * rows)
+    for number, (one, lines) in enumerate(zip(pixels, titles, strict=True)):
+        y, x = divmod(number, ACROSS)
+        shades = one.reshape(image.height, image.width)
+        plot.imshow(shades, "gray_r", vmin=0, vmax=image.brightest, extent=(x + 0.1, x + 0.9, y + 0.95, y + 0.3))
+        plot.text(x + 0.5, y + 0.28, "\n".join(short(line, 17) for line in lines), ha="center", va="bottom", size=7)
+    plot.set(xlim=(0, ACROSS), ylim=(rows, 0), aspect=1.25 * image.height / image.width, xticks=[], yticks=[])
+    plot.set_axis_off()
+    return picture(figure, name, caption)
+
+
+@cache
+def _own_font() -> str:
+    return font_manager.findfont(FONT)
+
+
+def _has(font_file: str, character: str) -> bool:
+    return bool(font_manager.get_font(font_file).get_char_index(ord(character)))
+
+
+@cache
+def _installed_font_for(character: str) -> list[str]:
+    """For TensorBoard, which takes no SVG."""
+    fonts = (font for font in font_manager.fontManager.ttflist if font.weight == 400 and "Last Resort" not in font.name)
+    return next(([font.name] for font in fonts if _has(font.fname, character)), [])

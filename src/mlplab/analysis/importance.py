@@ -1,0 +1,89 @@
+"""Which inputs the model relies on, under their own names, measured on held-out rows."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from mlplab.analysis.study import Study
+from mlplab.nn import metrics
+from mlplab.nn.model import Member, in_chunks
+from mlplab.tables.schema import Image
+
+MOST_SHUFFLED = 64  # of a wider table, the columns with the largest gradients
+PATCHES = 7  # along each side of an image: neighbouring pixels stand in for each other, so they are shuffled together
+
+
+@dataclass(frozen=True)
+class Importance:
+    """One number for each input column."""
+
+    gradient: np.ndarray  # the output's mean change, to first order, over the column's own spread
+    permutation: np.ndarray  # the rise in `error` when the column is shuffled; NaN where it was not tried
+    error: str
+
+    @property
+    def ranking(self) -> np.ndarray:
+        return np.lexsort([-self.gradient, -np.nan_to_num(self.permutation, nan=-np.inf)])
+
+
+def importance(study: Study) -> Importance:
+    gradient = np.mean([_gradient(study, member, sample.raw) for member, sample in study.by_member], axis=0)
+    image = study.schema.image
+    groups = _patches(image) if image else list(np.argsort(-gradient)[:MOST_SHUFFLED, None])
+    permutation = np.full(len(gradient), np.nan)
+    for columns, rise in zip(groups, _shuffling_costs(study, groups), strict=True):
+        permutation[columns] = rise
+    return Importance(gradient, permutation, "log loss" if study.schema.classes else "RMSE")
+
+
+@torch.enable_grad()
+def _gradient(study: Study, member: Member, raw: Tensor) -> np.ndarray:
+    raw = raw[: -(-study.affordable(1000, passes=3) // len(study.by_member))].clone().requires_grad_()
+    features = member.preprocessor(raw).requires_grad_()
+    outputs = member.network(features)
+    # Each row speaks for its predicted class or, of several targets, for one in turn.
+    several = len(study.schema.targets) > 1
+    chosen = torch.arange(len(raw)) % outputs.shape[1] if several else outputs.argmax(1)
+    by_raw, by_feature = torch.autograd.grad(
+        outputs.gather(1, chosen[:, None]).sum(), [raw, features], materialize_grads=True
+    )
+    raw, features, other = raw.detach(), features.detach(), raw.detach().roll(1, 0)
+    spread = 1 if study.schema.image else (raw - other).abs().nanmean(0)
+    sizes = (by_raw.abs().nanmean(0) * spread).nan_to_num()
+
+    # A category has no slope of its own: its step to another row's category is followed through the features.
+    categories = [at for at, column in enumerate(study.schema.inputs) if column.kind in ("category", "boolean")]
+    rows = slice(study.affordable(len(raw), passes=max(len(categories), 1) * len(study.by_member)))
+    for at in categories:
+        changed = raw[rows].clone()
+        changed[:, at] = other[rows, at]
+        step = member.preprocessor(changed).detach() - features[rows]
+        sizes[at] = (step * by_feature[rows]).sum(1).abs().mean()
+    return sizes.numpy()
+
+
+def _patches(image: Image) -> list[np.ndarray]:
+    pixels = np.arange(image.height * image.width).reshape(image.height, image.width)
+    bands = np.array_split(pixels, image.height if image.height < 2 * PATCHES else PATCHES)
+    across = image.width if image.width < 2 * PATCHES else PATCHES
+    return [patch.flatten() for band in bands for patch in np.array_split(band, across, axis=1)]
+
+
+def _shuffling_costs(study: Study, groups: Sequence[np.ndarray]) -> np.ndarray:
+    error = metrics.log_loss if study.schema.classes else metrics.rmse
+    each = -(-study.affordable(2000, passes=len(groups)) // len(study.by_member))
+    rises: list[list[float]] = []
+    random = np.random.default_rng(0)
+    for member, sample in study.by_member:
+        rows = np.resize(np.arange(len(sample)), each)  # a small sample is shuffled several times over
+        raw, before = sample.raw[rows], sample.outcome[torch.from_numpy(rows)]
+        donors, unshuffled = sample.raw[random.permutation(rows)], error(before)
+        rises.append([])
+        for columns in map(torch.from_numpy, groups):
+            kept, raw[:, columns] = raw[:, columns], donors[:, columns]
+            rises[-1].append(error(member.head.outcome(in_chunks(member, raw), before.targets)) - unshuffled)
+            raw[:, columns] = kept
+    return np.mean(rises, axis=0)

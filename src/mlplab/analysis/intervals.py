@@ -1,0 +1,59 @@
+"""95% confidence intervals for test scores: how far a score might move on other rows from the same source."""
+
+import math
+from collections.abc import Callable
+
+import numpy as np
+import torch
+from scipy import special, stats
+
+from mlplab.inference.threshold import share_interval
+from mlplab.nn import metrics
+from mlplab.nn.heads import Outcome
+
+GROUPS = 20
+MOST_ROWS, FEWEST_ROWS = 4000, 10
+SHARES = (metrics.accuracy, metrics.precision, metrics.recall, metrics.f1, metrics.auroc, metrics.average_precision)
+ERRORS = (metrics.log_loss, metrics.rmse, metrics.mae)
+
+
+def interval(
+    metric: Callable[[Outcome], float], score: float, sample: Outcome, rows: int
+) -> tuple[float, float] | None:
+    """`score` was measured on `rows` rows, of which `sample` holds some or all, in random order.
+
+    A plain share gets Wilson's interval, and anything else a jackknife's. None means that the rows cannot tell.
+    """
+    if (trials := _trials(metric, sample)) is not None:
+        trials = round(trials * rows / len(sample.targets))
+        return share_interval(round(score * trials), trials)
+    if len(sample.targets) < FEWEST_ROWS:
+        return None
+    sample = sample[:MOST_ROWS] if sample.values.shape[1] > 2 else sample  # many classes are slow to score
+    size = len(sample.targets)
+    groups = min(GROUPS, size)
+    # Leaving out one group at a time takes 20 evaluations of the metric, where a bootstrap takes a thousand.
+    scores = np.array([metric(sample[torch.arange(size) % groups != group]) for group in range(groups)])
+    reach = stats.t.ppf(0.975, groups - 1) * math.sqrt((groups - 1) * scores.var() * size / rows)
+    if not reach > 1e-12 * abs(score):
+        return None
+    # On these scales the interval keeps within the metric's range, and leans away from its edge.
+    if metric in SHARES and 0 < score < 1:
+        low, high = special.expit(special.logit(score) + np.array([-reach, reach]) / (score * (1 - score)))
+    elif metric in ERRORS and score > 0:
+        low, high = score * np.exp(np.array([-reach, reach]) / score)
+    elif metric is metrics.r2 and score < 1:
+        low, high = 1 - (1 - score) * np.exp(np.array([reach, -reach]) / (1 - score))
+    else:
+        low, high = score - reach, score + reach
+    return float(low), float(high)
+
+
+def _trials(metric: Callable[[Outcome], float], outcome: Outcome) -> int | None:
+    """The number of rows that the metric is a share of, if it is one."""
+    one_target, two_classes = outcome.targets.shape[1] == 1, outcome.values.shape[1] == 2
+    if one_target and metric is metrics.accuracy:
+        return len(outcome.targets)
+    if one_target and two_classes and metric in (metrics.recall, metrics.precision):
+        return int((outcome.targets if metric is metrics.recall else outcome.decisions).sum())
+    return None

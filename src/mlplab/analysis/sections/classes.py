@@ -1,0 +1,122 @@
+"""How a classifier does on the test rows: which classes it confuses, how it ranks, and how honest its odds are."""
+
+import numpy as np
+from matplotlib.colors import PowerNorm
+from sklearn.calibration import CalibrationDisplay
+from sklearn.metrics import (
+    ConfusionMatrixDisplay,
+    PrecisionRecallDisplay,
+    RocCurveDisplay,
+    confusion_matrix,
+    precision_recall_fscore_support,
+)
+
+from mlplab.analysis.drawing import BLUE, FULL, GREY, ORANGE, panels, picture, short
+from mlplab.analysis.page import Block, Picture, Table
+from mlplab.analysis.study import Study, ideal_values
+from mlplab.analysis.wording import threshold_sentence, threshold_table
+
+MOST_IN_MATRIX, MOST_IN_TABLE, WORST_DRAWN = 15, 300, 3
+
+
+def classes(study: Study) -> list[Block]:
+    outcome, schema = study.scored.outcome, study.schema
+    truth, decided = outcome.targets.long().numpy(), outcome.decisions.numpy()
+    if several := len(schema.targets) > 1:
+        names, codes = [target.name for target in schema.targets], None
+    else:
+        names, codes, truth, decided = list(schema.classes), np.arange(len(schema.classes)), truth[:, 0], decided[:, 0]
+    precision, recall, f1, rows = precision_recall_fscore_support(truth, decided, labels=codes, zero_division=0)
+    worst_first = np.lexsort([f1, rows == 0])
+    listed = worst_first[:MOST_IN_TABLE] if len(names) > MOST_IN_MATRIX else range(len(names))
+    table = Table(
+        ["label" if several else "class", "precision", "recall", "F1", "rows"],
+        [[names[at], *(f"{score[at]:.3f}" for score in (precision, recall, f1)), f"{rows[at]:,.0f}"] for at in listed],
+        f"On {study.scored_name}" + (", the lowest F1 first." if len(names) > MOST_IN_MATRIX else "."),
+    )
+    confusion = _label_errors(names, truth, decided) if several else _confusion(names, truth, decided)
+    return [confusion, table, *_ranking_curves(study, names, worst_first)]
+
+
+def _label_errors(names: list[str], truth: np.ndarray, decided: np.ndarray) -> Table:
+    counts = [((truth == actual) & (decided == said)).sum(0) for actual, said in ((1, 1), (1, 0), (0, 1), (0, 0))]
+    rows = [[name, *(f"{count[at]:,}" for count in counts)] for at, name in enumerate(names[:MOST_IN_TABLE])]
+    return Table(["label", "found", "missed", "false alarms", "rightly absent"], rows, "Each label's confusion matrix.")
+
+
+def _confusion(names: list[str], truth: np.ndarray, decided: np.ndarray) -> Picture:
+    shown, caption = np.arange(len(names)), "Confusion matrix."
+    if len(names) > MOST_IN_MATRIX:
+        wrong = truth != decided
+        pairs, counts = np.unique(np.c_[truth[wrong], decided[wrong]], axis=0, return_counts=True)
+        by_confusion = dict.fromkeys([*pairs[np.argsort(-counts, kind="stable")].flat, *shown])
+        shown = np.sort(list(by_confusion)[:MOST_IN_MATRIX])
+        caption = f"Confusion matrix of the {MOST_IN_MATRIX} most confused of {len(names):,} classes."
+    present = np.isin(truth, shown).any()
+    matrix = confusion_matrix(truth, decided, labels=shown) if present else np.zeros((len(shown),) * 2, int)
+    labels, side = [short(names[at], 16) for at in shown], 3.0 if len(shown) < 5 else 4.4
+    figure, (plot,) = panels(width=side + 0.6, height=side)
+    ConfusionMatrixDisplay(matrix, display_labels=labels).plot(
+        ax=plot,
+        cmap="Blues",
+        colorbar=False,
+        include_values=False,
+        xticks_rotation="vertical" if max(map(len, labels)) * len(labels) > 36 else "horizontal",
+        im_kw={"norm": PowerNorm(0.5, 0, max(matrix.max(), 1))},
+    )
+    size = 9 if len(shown) < 5 else 7
+    for (row, column), count in zip(np.argwhere(matrix), matrix[matrix > 0], strict=True):  # zeros would be clutter
+        colour = "white" if count > matrix.max() / 3 else "black"
+        plot.text(column, row, count, ha="center", va="center", color=colour, size=size, in_layout=False)
+    return picture(figure, "confusion matrix", caption)
+
+
+def _ranking_curves(study: Study, names: list[str], worst_first: np.ndarray) -> list[Block]:
+    outcome, one_target = study.scored.outcome, len(study.schema.targets) == 1
+    values, ideal, binary = outcome.values.numpy(), ideal_values(outcome).numpy(), one_target and len(names) == 2
+    if binary:
+        lines = [(short(names[1]), ideal[:, 1], values[:, 1])]
+    else:
+        pooled = slice(max(200_000 // len(names), 100))
+        lines = [("all, pooled", ideal[pooled].ravel(), values[pooled].ravel())]
+        lines += [(short(names[at]), ideal[:, at], values[:, at]) for at in worst_first[:WORST_DRAWN]]
+    if not (lines := [line for line in lines if 0 < line[1].mean() < 1]):
+        return ["These rows hold one class only, so there are no ROC or precision-recall curves."]
+
+    figure, (roc, recall, odds) = panels(3, width=FULL, height=3.3)
+    for _, truth, probability in lines:
+        RocCurveDisplay.from_predictions(truth, probability, ax=roc)
+        PrecisionRecallDisplay.from_predictions(truth, probability, ax=recall, drop_intermediate=True)
+    roc.legend(roc.lines, [name for name, *_ in lines], loc="lower right")
+    roc.plot([0, 1], [0, 1], ":", color=GREY)
+    roc.set(title="ROC", xlabel="false alarm rate", ylabel="recall")
+    recall.set(title="precision and recall", xlabel="recall", ylabel="precision")
+
+    _, happened, predicted = lines[0]
+    if one_target and not binary:
+        happened, predicted = (outcome.decisions == outcome.targets)[:, 0].numpy(), values.max(1)
+    bins = int(np.clip(len(happened) // 50, 3, 10))
+    CalibrationDisplay.from_predictions(happened, predicted, n_bins=bins, pos_label=1, ax=odds, color=BLUE, marker="o")
+    shares = np.histogram(predicted, bins, (0, 1))[0] / len(predicted)
+    odds.stairs(shares, np.linspace(0, 1, bins + 1), fill=True, color=GREY, alpha=0.2)
+    of = " of the chosen class" if one_target and not binary else ""
+    odds.set(title="calibration", xlabel=f"predicted probability{of}", ylabel="share that came true", aspect="equal")
+    for plot in (recall, odds):
+        plot.get_legend().remove()
+
+    if binary:
+        alarms, positive = outcome.decisions[:, 0].numpy() == 1, ideal[:, 1] == 1
+        roc.plot(alarms[~positive].mean(), alarms[positive].mean(), "o", color=ORANGE, clip_on=False)
+        recall.plot(alarms[positive].mean(), positive[alarms].mean(), "o", color=ORANGE, clip_on=False)
+    drawn = "The dot is the threshold in use." if binary else "Single curves are those with the lowest F1."
+    bars = "Calibration is good on the diagonal; the grey bars show what share of the rows each point rests on."
+    return [picture(figure, "ROC, precision-recall and calibration", f"On {study.scored_name}. {drawn} {bars}")]
+
+
+def threshold(study: Study) -> list[Block]:
+    record = study.record
+    if not record.threshold:
+        return []
+    how = "Move it with threshold=0.3, threshold=f1, threshold.recall=0.95 or threshold.miss_cost=10."
+    sentence = f"{threshold_sentence(record)} {how}"
+    return [sentence, threshold_table(record)] if record.threshold["table"] else [sentence]

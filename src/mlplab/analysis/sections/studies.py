@@ -1,0 +1,59 @@
+"""The slower studies of `mlplab report --full`."""
+
+import numpy as np
+import torch
+
+from mlplab.analysis.baselines import baselines
+from mlplab.analysis.drawing import BLUE, panels, picture
+from mlplab.analysis.page import Block, Table
+from mlplab.analysis.study import Study
+from mlplab.analysis.wording import number
+from mlplab.nn import metrics
+from mlplab.nn.model import in_chunks
+
+NOISE_LEVELS = (0, 0.05, 0.1, 0.2, 0.35, 0.5, 0.75, 1, 1.5, 2)
+
+
+def noise(study: Study) -> list[Block]:
+    schema, model, sample = study.schema, study.model, study.scored
+    known = study.training.raw.numpy()
+    spread = np.nan_to_num(np.nanstd(known, axis=None if schema.image else 0))
+    spread = spread * np.array([column.kind == "number" for column in schema.inputs])
+    if not spread.any():
+        return ["There is no numeric input to add noise to."]
+    name, metric = ("accuracy", metrics.accuracy) if schema.classes else ("R2", metrics.r2)
+    unit = torch.from_numpy(np.random.default_rng(0).standard_normal(sample.raw.shape) * spread)
+    scores = [
+        metric(model.head.outcome(in_chunks(model, sample.raw + level * unit), sample.outcome.targets))
+        for level in NOISE_LEVELS
+    ]
+    figure, (plot,) = panels()
+    plot.plot(NOISE_LEVELS, scores, "o-", color=BLUE)
+    plot.set(xlabel="noise, in standard deviations of the input", ylabel=name)
+    rows = [[f"{level:g}", number(score)] for level, score in zip(NOISE_LEVELS, scores, strict=True)]
+    caption = f"Gaussian noise is added to every numeric input of {study.scored_name}."
+    return [picture(figure, "noise", caption), Table(["noise", name], rows)]
+
+
+def other_models(study: Study) -> list[Block]:
+    ours, *others = entries = baselines(study)
+    names, monitor = list(ours.scores), study.config["metrics"]["monitor"]
+    rows = [
+        [
+            entry.name,
+            *(number(entry.scores.get(name, np.nan)) for name in names),
+            f"{entry.rows:,}",
+            f"{entry.seconds:.1f}",
+        ]
+        for entry in entries
+    ]
+    caption = f"On {study.scored_name}. The others are scikit-learn's, at their defaults."
+    caption += " All decide at a probability of 0.5 here." * bool(study.record.threshold)
+    blocks: list[Block] = [Table(["model", *names, "training rows", "seconds"], rows, caption, marked=0)]
+    sign = -1 if monitor in study.config["metrics"]["lower_is_better"] else 1
+    if monitor in ours.scores and (rivals := [entry for entry in others if monitor in entry.scores]):
+        best = max(rivals, key=lambda entry: sign * entry.scores[monitor])
+        fewer = f" It was fitted on only {best.rows:,} of the rows." if best.rows < ours.rows else ""
+        verdict = f"The best of the others by {monitor} is {best.name}, at {number(best.scores[monitor])}"
+        blocks.insert(0, f"{verdict} to this model's {number(ours.scores[monitor])}.{fewer}")
+    return blocks

@@ -1,0 +1,72 @@
+"""Numbers, cells and records as text, alike in the terminal and on the page."""
+
+import math
+
+import numpy as np
+
+from mlplab.analysis.page import Table
+from mlplab.runs.record import Record
+from mlplab.tables.schema import Column
+
+
+def number(value: float) -> str:
+    """A score."""
+    if not math.isfinite(value):
+        return ""
+    return f"{value:.2e}" if 0 < abs(value) < 1e-4 else f"{value:,.4f}" if abs(value) < 1000 else f"{value:,.0f}"
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'s' * (count != 1)}"
+
+
+def cell(column: Column, value: float) -> str:
+    """A raw value as the user's table had it."""
+    if math.isnan(value):
+        return ""
+    if labels := column.categories or column.words:
+        return labels[int(value)] if value < len(labels) else "(rare)"
+    if column.kind == "date":
+        return str(np.datetime64(round(value * 86_400), "s")).removesuffix("T00:00:00")
+    return f"{value:,.0f}" if 1e5 <= abs(value) < 1e15 else f"{value:.5g}"
+
+
+def held_out_name(record: Record) -> str:
+    return "out-of-fold" if len(record.best_epochs) > 1 else "validation"
+
+
+def effort(record: Record) -> str:
+    folds = len(record.best_epochs)
+    kept = f"{folds} folds, each with its best epoch" if folds > 1 else f"weights of epoch {record.best_epochs[0]}"
+    took = f"{counted(record.epochs, 'epoch')} in {record.train_seconds:.1f} s"
+    calibrated = f"; calibrated at temperature {record.temperature:.2f}" if record.temperature else ""
+    return f"{record.parameters:,} parameters; {took}; {kept}{calibrated}"
+
+
+def score_table(record: Record) -> Table:
+    validation = "out of fold\n(used for selection)" if len(record.best_epochs) > 1 else "validation"
+    columns = {validation: record.val, "test": record.test, **record.references}
+    columns = {title: scores for title, scores in columns.items() if scores}
+    rows = []
+    for name in dict.fromkeys(name for scores in columns.values() for name in scores):
+        cells = [number(scores.get(name, math.nan)) for scores in columns.values()]
+        if name in record.val_spread:
+            cells[0] += f" ± {number(record.val_spread[name])}"
+        rows.append([name, *cells])
+    return Table(["", *columns], rows)
+
+
+def threshold_sentence(record: Record) -> str:
+    choice = record.threshold
+    decision = f'Predicts "{choice["positive"]}" from a probability of {choice["value"]:.4g} ({choice["aim"]}).'
+    return f"{decision} {choice['remark']}".strip()
+
+
+def threshold_table(record: Record) -> Table:
+    table, formats = record.threshold["table"], {"threshold": ".4g", "precision": ".3f", "recall": ".3f", "f1": ".3f"}
+    return Table(
+        [name.replace("_", " ") for name in table[0]],
+        [[format(value, formats.get(name, ",.10g")) for name, value in row.items()] for row in table],
+        f"Counted on the {held_out_name(record)} rows, never the test rows.",
+        marked=[row["threshold"] for row in table].index(record.threshold["value"]),
+    )

@@ -1,0 +1,19 @@
+"""Build a run's report.html."""
+
+import argparse
+from pathlib import Path
+
+
+def main(arguments: list[str]) -> int:
+    parser = argparse.ArgumentParser("mlplab report", description=__doc__)
+    parser.add_argument("run", type=Path, help="a run folder")
+    parser.add_argument("--full", action="store_true", help="add the slower studies: input noise, and other models")
+    options = parser.parse_args(arguments)
+
+    from mlplab.runs.folder import RunFolder
+    from mlplab.summary import print_report
+
+    folder = RunFolder(options.run)
+    folder.read_record()  # a wrong path is refused before the slow imports
+    print_report(folder, full=options.full)
+    return 0
