@@ -1,0 +1,5 @@
+defaults:
+  - bce
+
+_target_: mlplab.nn.table_losses.BlendedBinaryCrossEntropy
+blend: 0.04  # the share of each label that the class frequencies replace

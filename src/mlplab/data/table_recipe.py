@@ -1,0 +1,47 @@
+"""How the default recipe adapts to a table: by its task, its number of rows and its width, and by nothing else."""
+
+from typing import Any
+
+from mlplab.nn.table_features import Layout
+from mlplab.tables.schema import Schema
+
+YES_OR_NO = ("binary", "multilabel")
+BLENDED_LOSSES = {"binary": "blended_bce", "multilabel": "blended_bce", "multiclass": "blended_cross_entropy"}
+MOST_ENSEMBLE_ROWS = 200_000  # past this, one network that sees nearly all rows is the better use of the time
+MOST_STACKED_FEATURES = 20_000  # folds times features: bounds the memory of the first layer
+
+
+def fold_count(rows: int, features: int) -> int:
+    wanted = 8 if rows <= 8_000 else 5 if rows <= MOST_ENSEMBLE_ROWS else 1
+    folds = min(wanted, rows, MOST_STACKED_FEATURES // features)
+    return folds if folds >= 3 else 1  # two members would each see only half of the rows
+
+
+def batch_size(rows: int) -> int:
+    return next((size for most, size in ((300, 32), (600, 64), (1_500, 128), (50_000, 256)) if rows <= most), 512)
+
+
+def epoch_count(task: str, rows: int) -> int:
+    """Yes-or-no labels say less per row, so a network starts to memorise them sooner."""
+    epochs = 40 if task in YES_OR_NO else 80
+    return max(round(epochs * min(20_000 / rows, 1) ** 0.5), 4)
+
+
+def overrides(task: str, schema: Schema, rows: int, config: dict[str, Any]) -> list[str]:
+    """`rows` counts those to fit and validate on. An experiment or a debug option keeps its own settings."""
+    groups = config["groups"]
+    if groups.get("experiment") or groups.get("debug"):
+        return []
+    settings: dict[str, object] = {
+        "folds": fold_count(rows, sum(Layout.of(schema).widths)),
+        "dataset.batch_size": batch_size(rows),
+        "trainer.max_epochs": epoch_count(task, rows),
+    }
+    if rows > MOST_ENSEMBLE_ROWS:
+        settings["dataset.val_size"] = 0.05
+    if groups["model"] == "table":
+        if task in BLENDED_LOSSES:
+            settings["loss"] = BLENDED_LOSSES[task]
+        if task in YES_OR_NO:
+            settings |= {"model.input_dropout": 0.4, "model.fade": 1.0}
+    return [f"{key}={value}" for key, value in settings.items()]
