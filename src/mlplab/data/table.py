@@ -143,9 +143,9 @@ class Table(FileDataModule):
     def split_lines(self) -> list[Line]:
         lines, inputs = super().split_lines(), self.rows.schema.inputs
         if self.repeated.any():
-            text = f"{percent(self.repeated.mean())} of the test rows ({self.repeated.sum():,}) repeat a training row"
-            outcome = "so the test score says little" if self.repeated.all() else "and are also scored apart"
-            lines.append(("repeats", f"{text}, {outcome}"))
+            text = f"{percent(self.repeated.mean())} of the test rows ({self.repeated.sum():,}) repeat a training row's inputs"
+            outcome = "the test score says little" if self.repeated.all() else f"see '{WITHOUT_REPEATS}'"
+            lines.append(("repeats", f"{text}; {outcome}"))
         dates = [column.name for column in inputs if column.kind == "date"]
         if dates and self.rows.times is None and not self.test_path:
             lines.append(

@@ -15,7 +15,7 @@ from mlplab.errors import UserError
 from mlplab.tables.description import Line, as_text
 from mlplab.tables.encoding import encode_columns
 from mlplab.tables.kinds import infer_column
-from mlplab.tables.names import find_column
+from mlplab.tables.names import find_column, unnamed
 from mlplab.tables.notation import Notation
 from mlplab.tables.reading import ReadOptions, read_table
 from mlplab.tables.schema import Column
@@ -88,6 +88,8 @@ class FileDataModule(DataModule):
         **settings: Any,
     ) -> None:
         super().__init__(**settings)
+        if self.scaling != "standard":
+            raise UserError("dataset.scaling does not apply to your own table, whose columns are scaled by their kind.")
         self.path = path
         self.targets = as_names(target)
         self.time = time
@@ -99,7 +101,9 @@ class FileDataModule(DataModule):
         return read_table(self.path, self.options, self.targets)
 
     def file_line(self, frame: pl.DataFrame) -> Line:
-        return "file", f"{Path(self.path or 'table').name}: {frame.height:,} rows, {frame.width:,} columns"
+        size = f"{frame.height:,} rows, {frame.width:,} columns"
+        nameless = all(name == unnamed(at) for at, name in enumerate(frame.columns))
+        return "file", f"{Path(self.path or 'table').name}: {size}{', no header' if nameless else ''}"
 
     @cached_property
     def _splitter(self) -> ByGroup | ByTime | None:

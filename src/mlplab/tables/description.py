@@ -14,6 +14,7 @@ from mlplab.tables.schema import Column, Kind
 
 Line = tuple[str, str]
 MOST_NAMES = 12
+GLUE = "\xa0"  # a space at which no line is broken
 
 
 def column_lines(table: LabelledTable) -> list[Line]:
@@ -35,9 +36,9 @@ def column_lines(table: LabelledTable) -> list[Line]:
 
 def as_text(lines: Iterable[Line]) -> str:
     width = min(max(shutil.get_terminal_size((120, 0)).columns, 60), 120)
-    printable = ((label, "".join(c if c.isprintable() else " " for c in text)) for label, text in lines)
+    printable = ((label, "".join(c if c.isprintable() else GLUE for c in text)) for label, text in lines)
     wrap = textwrap.TextWrapper(width - 10, break_long_words=False, break_on_hyphens=False).wrap
-    return "\n".join(f"{label:<10}" + f"\n{'':<10}".join(wrap(text)) for label, text in printable)
+    return "\n".join(f"{label:<10}" + f"\n{'':<10}".join(wrap(text)) for label, text in printable).replace(GLUE, " ")
 
 
 def percent(share: float) -> str:
@@ -60,7 +61,7 @@ def _input(column: Column, values: np.ndarray) -> str:
         facts.append(f"{len(column.categories):,}" + (f", {percent(rare / len(values))} rare" if rare else ""))
     if blank := np.count_nonzero(np.isnan(values)):
         facts.append(f"{blank:,} blank{_reinterpreted(column)}")
-    return f"{column.name} ({', '.join(facts)})" if facts else column.name
+    return (f"{column.name} ({', '.join(facts)})" if facts else column.name).replace(" ", GLUE)
 
 
 def _reinterpreted(column: Column) -> str:
