@@ -1,4 +1,7 @@
 defaults:
   - affine
 
-elastic: 1.0
+rotation: 12.0
+scale: 0.15
+elastic: 0.8
+fade: 0.3

@@ -3,7 +3,7 @@
 defaults:
   - override /task: multiclass
   - override /model: fashion_mnist
-  - override /optimizer: adamw_brisk
+  - override /optimizer: adamw_steady
   - override /scheduler: warmup_decay
   - override /loss: smoothed
 

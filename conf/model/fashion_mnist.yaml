@@ -3,4 +3,4 @@ defaults:
 
 hidden: [512, 256]
 norm: batch
-dropout: 0.1
+input_dropout: 0.1

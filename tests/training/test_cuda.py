@@ -27,7 +27,7 @@ def test_the_graph_gives_the_weights_of_the_standard_loop(tmp_path, recipe):
 
 @pytest.mark.parametrize("precision", ["32-true", "bf16-mixed"])
 def test_resuming_is_exact(tmp_path, precision):
-    recipe = (*CUDA, "scheduler=none", "model.dropout=0.2", "augment=elastic", f"trainer.precision={precision}")
+    recipe = (*CUDA, "scheduler=none", "model.dropout=0.2", "augment=noise", f"trainer.precision={precision}")
     train(tmp_path / "whole", *recipe)
     train(tmp_path / "broken", *recipe, "trainer.max_epochs=2")
     mlplab("train", f"resume={tmp_path / 'broken'}", "trainer.max_epochs=4").ok()

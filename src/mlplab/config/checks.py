@@ -72,6 +72,7 @@ RULES: dict[str, Rule] = {
     "scheduler.patience": whole(0),
     **dict.fromkeys(("augment.rotation", "augment.shift", "augment.elastic", "augment.noise"), NOT_NEGATIVE),
     "augment.scale": SHARE,
+    "augment.fade": UP_TO_ONE,
     "augment.elastic_knots": whole(2, 32),
     "callbacks.early_stopping.patience": whole(1) | NULL,
     **dict.fromkeys(("trainer.max_epochs", "trainer.accumulate_grad_batches"), whole(1)),

@@ -16,6 +16,7 @@ class Distortion:
     `rotation` (degrees), `shift` (pixels) and `scale` (a share, for each axis) are the largest either way.
     `elastic` is the standard deviation, in pixels, of a smooth displacement (after Simard et al. 2003) that is
     drawn at `elastic_knots` points along each side. `noise` is a standard deviation in scaled units.
+    Over the last share `fade` of the epochs all of it shrinks toward nothing, so training ends on rows as they are.
     """
 
     def __init__(
@@ -27,32 +28,36 @@ class Distortion:
         elastic: float = 0.0,
         elastic_knots: int = 4,
         noise: float = 0.0,
+        fade: float = 0.0,
     ) -> None:
         self.rotation, self.shift, self.scale = math.radians(rotation), shift, scale
-        self.elastic, self.noise = elastic, noise
+        self.elastic, self.noise, self.fade = elastic, noise, fade
         self.image = schema.image if rotation or shift or scale or elastic else None
         if self.image:
             self.basis = _field_basis(self.image, elastic_knots if elastic else 0)
         elif rotation or shift or scale or elastic:
             raise UserError("This dataset holds no images to rotate, shift, scale or bend. Use augment=noise.")
 
-    def __call__(self, features: Tensor, generator: torch.Generator) -> Tensor:
+    def __call__(self, features: Tensor, generator: torch.Generator, progress: float) -> Tensor:
+        strength = min((1 - progress) / self.fade, 1.0) if self.fade else 1.0
         if self.image:
-            features = self._warp(features, self.image, generator)
+            features = self._warp(features, self.image, generator, strength)
         if self.noise:
-            features = features + self.noise * torch.randn(features.shape, generator=generator, device=features.device)
+            noise = torch.randn(features.shape, generator=generator, device=features.device)
+            features = features.add(noise, alpha=self.noise * strength)
         return features
 
-    def _warp(self, features: Tensor, image: Image, generator: torch.Generator) -> Tensor:
+    def _warp(self, features: Tensor, image: Image, generator: torch.Generator, strength: float) -> Tensor:
         rows, device = len(features), features.device
         self.basis = self.basis.to(device)
-        turn, zoom_x, zoom_y, right, down = torch.rand((5, rows), generator=generator, device=device) * 2 - 1
+        draws = torch.rand((5, rows), generator=generator, device=device)
+        turn, zoom_x, zoom_y, right, down = (draws * 2 - 1) * strength
         cos, sin = (turn * self.rotation).cos(), (turn * self.rotation).sin()
         zoom_x, zoom_y = 1 + zoom_x * self.scale, 1 + zoom_y * self.scale
         affine = torch.stack(
             [cos * zoom_x, sin * zoom_y, -sin * zoom_x, cos * zoom_y, right * self.shift, down * self.shift], 1
         )
-        bends = torch.randn((rows, len(self.basis) - 6), generator=generator, device=device) * self.elastic
+        bends = torch.randn((rows, len(self.basis) - 6), generator=generator, device=device) * (self.elastic * strength)
         grid = (torch.cat([affine, bends], 1) @ self.basis).view(rows, image.height, image.width, 2)
         pictures = features.view(rows, 1, image.height, image.width)
         # Scaling has moved the background away from 0, so the border is what lies outside.

@@ -117,6 +117,7 @@ class DataModule(LightningDataModule):
         return []
 
     def train_dataloader(self) -> TrainBatches:
+        assert self.trainer
         return TrainBatches(self.feed, self.batch_size, self.trainer)
 
     def val_dataloader(self) -> ValidationBatches:

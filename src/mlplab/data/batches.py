@@ -12,7 +12,7 @@ from torch import Tensor
 from mlplab.nn.model import ROWS_AT_ONCE, Member, in_chunks
 
 Batch = tuple[Tensor, Tensor]
-Augment = Callable[[Tensor, torch.Generator], Tensor]
+Augment = Callable[[Tensor, torch.Generator, float], Tensor]  # features, their randomness, and the progress
 
 # Feature values gathered at once for each member: enough to hide the cost of a call, few enough to stay in cache.
 BLOCK_VALUES = {"cpu": 2**21, "cuda": 2**23, "mps": 2**23}
@@ -23,6 +23,11 @@ MOST_RESIDENT_BYTES = 2**30
 def derive_seed(*causes: object) -> int:
     """Random state follows from the seed and the epoch, so a checkpoint need not hold any."""
     return int.from_bytes(hashlib.sha256(repr(causes).encode()).digest()[:4])
+
+
+def share_done(trainer: Trainer) -> float:
+    """Of the epochs, as the present one starts."""
+    return trainer.current_epoch / max(trainer.max_epochs or 1, trainer.current_epoch + 1)
 
 
 class Examples:
@@ -96,11 +101,11 @@ def _gather(members: Sequence[Examples], positions: Tensor) -> Batch:
 class TrainBatches:
     """Each epoch's rows in a fresh order. A member with fewer rows than the others sees some of its own twice."""
 
-    def __init__(self, feed: Feed, batch_size: int, trainer: Trainer | None = None) -> None:
+    def __init__(self, feed: Feed, batch_size: int, trainer: Trainer) -> None:
         self.feed = feed
         self.trainer = trainer
-        self.device = trainer.strategy.root_device if trainer else torch.device("cpu")
-        self.rank, self.processes = (trainer.global_rank, trainer.world_size) if trainer else (0, 1)
+        self.device = trainer.strategy.root_device
+        self.rank, self.processes = trainer.global_rank, trainer.world_size
         feed.place(self.device)
         self.rows = -(-max(map(len, feed.train)) // self.processes)
         self.blocks = self._plan_blocks(batch_size)
@@ -120,7 +125,7 @@ class TrainBatches:
         return len(self.blocks) if self.feed.in_blocks else self.steps
 
     def __iter__(self) -> Iterator[Batch]:
-        epoch = self.trainer.current_epoch if self.trainer else 0
+        epoch, progress = self.trainer.current_epoch, share_done(self.trainer)
         members = list(zip(self.feed.train, self.feed.seeds, strict=True))
         order = torch.stack([self._order(len(examples), seed, epoch) for examples, seed in members]).to(self.device)
         generators = [
@@ -131,7 +136,8 @@ class TrainBatches:
         for shape, positions in zip(self.blocks, spans, strict=True):
             features, targets = _gather(self.feed.train, positions)
             if self.feed.augment:
-                features = torch.stack([self.feed.augment(*pair) for pair in zip(features, generators, strict=True)])
+                altered = [self.feed.augment(*pair, progress) for pair in zip(features, generators, strict=True)]
+                features = torch.stack(altered) if len(altered) > 1 else altered[0][None]
             # (members, steps * rows, ...) -> (steps, members, rows, ...), without the member axis for one
             features, targets = (part.unflatten(1, shape).transpose(0, 1).squeeze(1) for part in (features, targets))
             if self.feed.in_blocks:
@@ -140,7 +146,7 @@ class TrainBatches:
                 yield from zip(features, targets, strict=True)
 
     def _order(self, rows: int, seed: int, epoch: int) -> Tensor:
-        if self.trainer and self.trainer.overfit_batches:  # the same batches every epoch
+        if self.trainer.overfit_batches:  # the same batches every epoch
             epoch = 0
         order = torch.randperm(rows, generator=torch.Generator().manual_seed(derive_seed("order", seed, epoch)))
         wanted = self.rows * self.processes

@@ -11,7 +11,7 @@ from torch import Tensor, nn
 from torch.optim import Optimizer
 from torch.optim.lr_scheduler import ReduceLROnPlateau
 
-from mlplab.data.batches import Batch, derive_seed
+from mlplab.data.batches import Batch, derive_seed, share_done
 from mlplab.nn.stack import Stack
 from mlplab.runs.record import Scores
 from mlplab.training.optimization import Optimization, clip_each_member
@@ -58,7 +58,7 @@ class MLPModule(LightningModule):
         self.training_tally, self.scores = Tally(MOST_KEPT_TRAINING_OUTPUTS), {}
         for name, buffer in self.named_buffers():
             if name.endswith(".progress"):
-                buffer.fill_(self.current_epoch / max(self.trainer.max_epochs or 1, self.current_epoch + 1))
+                buffer.fill_(share_done(self.trainer))
 
     def training_step(self, batch: Batch, batch_idx: int) -> Tensor:
         loss, outputs = self.loss_and_outputs(*batch)

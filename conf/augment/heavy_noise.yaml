@@ -1,0 +1,4 @@
+defaults:
+  - noise
+
+noise: 1.4
