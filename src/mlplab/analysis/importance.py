@@ -39,29 +39,25 @@ def importance(study: Study) -> Importance:
     return Importance(gradient, permutation, "log loss" if study.schema.classes else "RMSE")
 
 
-@torch.enable_grad()
 def _gradient(study: Study, member: Member, raw: Tensor) -> np.ndarray:
     raw = raw[: -(-study.affordable(1000, passes=3) // len(study.by_member))].clone().requires_grad_()
-    features = member.preprocessor(raw).requires_grad_()
-    outputs = member.network(features)
-    # Each row speaks for its predicted class or, of several targets, for one in turn.
-    several = len(study.schema.targets) > 1
-    chosen = torch.arange(len(raw)) % outputs.shape[1] if several else outputs.argmax(1)
-    by_raw, by_feature = torch.autograd.grad(
-        outputs.gather(1, chosen[:, None]).sum(), [raw, features], materialize_grads=True
-    )
-    raw, features, other = raw.detach(), features.detach(), raw.detach().roll(1, 0)
-    spread = 1 if study.schema.image else (raw - other).abs().nanmean(0)
-    sizes = (by_raw.abs().nanmean(0) * spread).nan_to_num()
+    with torch.enable_grad():
+        outputs = member.outputs(raw)
+        # Each row speaks for its predicted class or, of several targets, for one in turn.
+        several = len(study.schema.targets) > 1
+        chosen = (torch.arange(len(raw)) % outputs.shape[1] if several else outputs.argmax(1))[:, None]
+        output = outputs.gather(1, chosen)
+        (slopes,) = torch.autograd.grad(output.sum(), raw, materialize_grads=True)
+    raw, other = raw.detach(), raw.detach().roll(1, 0)
+    sizes = (slopes.abs().nanmean(0) * (raw - other).abs().nanmean(0)).nan_to_num()
 
-    # A category has no slope of its own: its step to another row's category is followed through the features.
+    # A category has no slope, so it takes the whole step to another row's.
     categories = [at for at, column in enumerate(study.schema.inputs) if column.kind in ("category", "boolean")]
     rows = slice(study.affordable(len(raw), passes=max(len(categories), 1) * len(study.by_member)))
     for at in categories:
         changed = raw[rows].clone()
         changed[:, at] = other[rows, at]
-        step = member.preprocessor(changed).detach() - features[rows]
-        sizes[at] = (step * by_feature[rows]).sum(1).abs().mean()
+        sizes[at] = (in_chunks(member.outputs, changed).gather(1, chosen[rows]) - output[rows].detach()).abs().mean()
     return sizes.numpy()
 
 

@@ -3,6 +3,7 @@
 from pathlib import Path
 
 import torch
+from threadpoolctl import threadpool_limits
 
 from mlplab.analysis.drawing import house_style
 from mlplab.analysis.events import read_curves, write_figures
@@ -30,7 +31,8 @@ def write_report(folder: RunFolder, loaded: DataModule | None = None, full: bool
         raise UserError(
             f"The run in {folder.path} is {record.status}, with no model to report on. Finish it: resume=RUN"
         )
-    with house_style(), torch.no_grad():
+    # The libraries' pools of threads would fight over the cores, for work that is too small to gain from them.
+    with house_style(), torch.no_grad(), threadpool_limits(None if full else 1):
         if record.status == "finished":
             subtitle, sections = effort(record), _sections(Study.of(folder, loaded), full)
         else:

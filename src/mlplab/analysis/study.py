@@ -35,7 +35,7 @@ class Sample:
     """Some rows in random order, with predictions for them."""
 
     rows: np.ndarray
-    raw: Tensor  # float64
+    raw: Tensor
     outcome: Outcome
 
     def __len__(self) -> int:
@@ -77,7 +77,8 @@ class Study:
 
     def sample(self, predict: Callable[[Tensor], Tensor], rows: np.ndarray, most: int) -> Sample:
         rows = np.random.default_rng(0).choice(rows, min(most, len(rows)), replace=False)
-        raw = self.data.rows.inputs[rows].double()
+        raw = self.data.rows.inputs.index_select(0, torch.from_numpy(rows))
+        raw = raw if raw.is_floating_point() else raw.float() if self.schema.image else raw.double()
         return Sample(rows, raw, self.model.head.outcome(in_chunks(predict, raw), self.data.rows.targets[rows]))
 
     @cached_property

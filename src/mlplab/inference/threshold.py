@@ -94,7 +94,7 @@ def choose(aim: Aim, probabilities: np.ndarray, positive: np.ndarray, label: str
         remark = "The held-out rows lack a class, so the aim was not used. Try folds=5." if aim.needs_rows else ""
         return Choice(aim.prior, label, str(aim), remark, [])
     value = _best(aim, probabilities, positive) if aim.needs_rows else aim.prior
-    thresholds = np.unique([*TABLED, value])
+    thresholds = np.unique([*(tabled for tabled in TABLED if tabled <= probabilities.max()), value])
     counts = Counts.at(thresholds, probabilities, positive)
     columns = {"threshold": thresholds, "precision": counts.precision, "recall": counts.recall, "f1": counts.f1}
     columns |= asdict(counts) | ({"cost": counts.cost(aim.costs)} if aim.costs else {})

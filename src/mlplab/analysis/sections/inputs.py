@@ -17,7 +17,7 @@ def reliance(study: Study, found: Importance) -> list[Block]:
         for plot, title, values in zip(axes, titles, (found.permutation, found.gradient), strict=True):
             figure.colorbar(plot.imshow(values.reshape(image.height, image.width), "magma", vmin=0), ax=plot)
             plot.set(title=title, xticks=[], yticks=[])
-        caption = f"Left: each patch is swapped between {rows} images. Right: how much each pixel moves the answer."
+        caption = f"Left: each patch is swapped between {rows} images. Right: each pixel's gradient, times its spread."
         return [picture(figure, "importance", caption)]
 
     shown, total = found.ranking[:MOST_BARS], len(found.ranking)

@@ -5,6 +5,7 @@ import torch
 from matplotlib import colormaps
 from matplotlib.lines import Line2D
 from sklearn.decomposition import PCA
+from torch import Tensor
 
 from mlplab.analysis.drawing import panels, picture, short
 from mlplab.analysis.page import Block
@@ -18,30 +19,29 @@ class Plane:
     """A plane through the standardised numeric columns. The other columns stay at their commonest values."""
 
     def __init__(self, study: Study, columns: list[int]) -> None:
-        raw = study.training.raw[:MOST_FITTED]
-        self.columns, self.typical = columns, raw.nanmedian(0).values
-        for at in sorted(set(range(raw.shape[1])) - set(columns)):
-            self.typical[at] = raw[:, at].nan_to_num(-1).mode().values
-            self.typical[at] = torch.where(self.typical[at] < 0, torch.nan, self.typical[at])
+        raw, self.columns = study.training.raw[:MOST_FITTED], columns
         numbers = raw[:, columns].numpy()
         self.centre, spread = np.nan_to_num(np.nanmean(numbers, 0)), np.nanstd(numbers, 0)
         self.spread = np.where((spread > 0) & (study.schema.image is None), spread, 1)
         self.pca = PCA(2, random_state=0).fit(self._standard(raw)) if len(columns) > 2 else None
 
-    def _standard(self, raw: torch.Tensor) -> np.ndarray:
+        self.origin, self.directions = raw.new_zeros(raw.shape[1]), raw.new_zeros(2, raw.shape[1])
+        for at in set(range(raw.shape[1])) - set(columns):
+            commonest = raw[:, at].nan_to_num(-1).mode().values
+            self.origin[at] = commonest if commonest >= 0 else torch.nan
+        self.origin[columns] = raw.new_tensor(self.centre if self.pca else 0)
+        self.directions[:, columns] = raw.new_tensor(self.pca.components_ * self.spread if self.pca else np.eye(2))
+
+    def _standard(self, raw: Tensor) -> np.ndarray:
         return np.nan_to_num((raw[:, self.columns].numpy() - self.centre) / self.spread)
 
-    def project(self, raw: torch.Tensor) -> np.ndarray:
+    def project(self, raw: Tensor) -> np.ndarray:
         standard = self._standard(raw)
         return self.pca.transform(standard) if self.pca else standard * self.spread + self.centre
 
-    def lift(self, points: torch.Tensor) -> torch.Tensor:
+    def lift(self, points: Tensor) -> Tensor:
         """The raw rows that these points stand for."""
-        if self.pca:
-            points = torch.from_numpy(self.pca.inverse_transform(points.numpy()) * self.spread + self.centre)
-        raw = self.typical.repeat(len(points), 1)
-        raw[:, self.columns] = points
-        return raw
+        return torch.addmm(self.origin, points.to(self.origin.dtype), self.directions)
 
 
 def regions(study: Study) -> list[Block]:

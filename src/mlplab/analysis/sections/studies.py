@@ -22,7 +22,7 @@ def noise(study: Study) -> list[Block]:
     if not spread.any():
         return ["There is no numeric input to add noise to."]
     name, metric = ("accuracy", metrics.accuracy) if schema.classes else ("R2", metrics.r2)
-    unit = torch.from_numpy(np.random.default_rng(0).standard_normal(sample.raw.shape) * spread)
+    unit = torch.from_numpy(np.random.default_rng(0).standard_normal(sample.raw.shape) * spread).to(sample.raw.dtype)
     scores = [
         metric(model.head.outcome(in_chunks(model, sample.raw + level * unit), sample.outcome.targets))
         for level in NOISE_LEVELS

@@ -1,0 +1,152 @@
+"""The checks to make before a long run. Each works on its own copy of the untrained network."""
+
+import copy
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+
+import torch
+from torch import Tensor, nn
+
+from mlplab.analysis.layers import chance_loss
+from mlplab.analysis.wording import counted
+from mlplab.data.batches import Batch
+from mlplab.training.experiment import Experiment
+from mlplab.training.optimization import Optimization
+from mlplab.training.parts import blamed_on, part_of
+
+LARGEST_INPUT, SMALLEST_INPUT = 5.0, 0.02  # for the root mean square of the largest feature
+LOWEST_START, HIGHEST_START = 0.1, 2.0  # times the loss of chance; a small network can start low by luck
+STEP, GRADIENT_TOLERANCE = 1e-6, 1e-4
+BATCH_ROWS, MOST_STEPS, LEFT_OVER = 16, 2000, 0.02
+
+
+@dataclass(frozen=True)
+class Verdict:
+    name: str
+    passed: bool
+    detail: str
+    cure: str  # if it failed
+
+
+def preflight(experiment: Experiment) -> Iterator[Verdict]:
+    sample = experiment.folds[0].train.sample(0, rows=4096)
+    for check in (_inputs, _first_loss, _gradients, _overfit):
+        yield check(experiment, sample)
+
+
+def _copies(experiment: Experiment) -> tuple[nn.Module, nn.Module]:
+    return copy.deepcopy(experiment.folds[0].member.network), copy.deepcopy(experiment.folds[0].loss)
+
+
+def _inputs(experiment: Experiment, sample: Batch) -> Verdict:
+    name, fold = "Inputs are finite and scaled", experiment.folds[0]
+    chunks = (fold.train.features(positions) for positions in torch.arange(len(fold.train)).split(2**14))
+    squares = sum((chunk.double().square().sum(0) for chunk in chunks), torch.zeros(()))
+    if not (squares.isfinite().all() and fold.train.targets.isfinite().all()):
+        return Verdict(name, False, "Some features or targets are NaN or infinite.", "Mend or drop those rows.")
+    size = float((squares.max() / len(fold.train)).sqrt())
+    detail = f"The largest feature has a root mean square of {size:.3g} over {len(fold.train):,} training rows."
+    return Verdict(name, SMALLEST_INPUT <= size <= LARGEST_INPUT, detail, "Try dataset.scaling=standard.")
+
+
+@torch.no_grad()
+def _first_loss(experiment: Experiment, sample: Batch) -> Verdict:
+    (network, loss), (features, targets) = _copies(experiment), sample
+    first = float(loss(network(features), targets))
+    chance = chance_loss(loss, targets, experiment.folds[0].member.head.outputs)
+    name, detail = "The first loss is what chance predicts", f"It is {first:.4g}, and chance gives {chance:.4g}."
+    if callable(getattr(network, "prepare", None)) and first < chance:
+        return Verdict(name, True, f"{detail} This network starts from a guess fitted to the rows.", "")
+    if first < LOWEST_START * chance:
+        return Verdict(name, False, detail, "An untrained network cannot know so much: look at the loss's code.")
+    cure = "The outputs start too large. Try dataset.scaling=standard, or model.init=default."
+    return Verdict(name, first <= HIGHEST_START * chance, detail, cure)
+
+
+def _gradients(experiment: Experiment, sample: Batch) -> Verdict:
+    """Each parameter tensor is moved along one random direction, which tests all its entries at once."""
+    name, both = "Gradients agree with finite differences", nn.ModuleList(_copies(experiment)).double()
+    features, targets = (
+        part[:BATCH_ROWS].double() if part.is_floating_point() else part[:BATCH_ROWS] for part in sample
+    )
+    parameters = {key.partition(".")[2]: value for key, value in both.named_parameters() if value.requires_grad}
+
+    def loss() -> Tensor:
+        torch.manual_seed(0)  # the same dropout every time
+        return both[1](both[0](features), targets)
+
+    with torch.no_grad():
+        torch.manual_seed(1)
+        directions = [torch.randn_like(parameter) for parameter in parameters.values()]
+        for parameter in parameters.values():  # off the kinks, and off zeros that would hide the layers before them
+            parameter += 0.01 * torch.randn_like(parameter)
+    try:
+        value = loss()
+    except RuntimeError as error:
+        return Verdict(name, False, f"They cannot be computed in float64: {error}.", "Let tensors keep their dtype.")
+    gradients = torch.autograd.grad(value, list(parameters.values()), materialize_grads=True)
+    rounding, errors = 1e-5 * abs(value.item()) + 1e-12, {}  # smaller slopes are lost in the loss's last digits
+    with torch.no_grad():
+        for (key, parameter), gradient, direction in zip(parameters.items(), gradients, directions, strict=True):
+            unit, start = direction / direction.norm(), parameter.clone()
+            ends = []
+            for sign in (1, -1):
+                parameter.copy_(start + sign * STEP * unit)
+                ends.append(loss())
+            parameter.copy_(start)
+            measured, claimed = (ends[0] - ends[1]) / (2 * STEP), (gradient * unit).sum()
+            error_share = (measured - claimed).abs() / (measured.abs() + claimed.abs() + rounding)
+            errors[key] = float(error_share.nan_to_num(torch.inf))
+    worst = max(errors, key=errors.__getitem__)
+    detail = f"In float64 the largest relative error among {len(errors)} tensors is {errors[worst]:.1e}, in {worst}."
+    cure = "Look for a detach(), a hand-written backward or a cast to float32 in the network or the loss."
+    return Verdict(name, errors[worst] < GRADIENT_TOLERANCE, detail, cure)
+
+
+def _overfit(experiment: Experiment, sample: Batch) -> Verdict:
+    """With the run's optimizer and rate, but nothing that is there to prevent overfitting."""
+    name, config, head = "One batch can be overfitted", experiment.config, experiment.folds[0].member.head
+    (network, loss), (features, targets) = _copies(experiment), _varied_batch(sample)
+    network.eval()
+    for module in network.modules():
+        if isinstance(module, nn.BatchNorm1d):
+            module.train()
+    with blamed_on("optimizer"):
+        part = part_of(config["optimizer"], "optimizer")
+        settings = {key: 0.0 if key == "weight_decay" else value for key, value in part.settings.items()}
+        optimizer, _ = Optimization(replace(part, settings=settings)).build(network, loss, MOST_STEPS)
+    truth, classify = head.decode(targets), bool(experiment.blueprint.schema.classes)
+    for step in range(MOST_STEPS + 1):
+        outputs = network(features)
+        decided = head.decide(head(outputs.detach()))
+        if classify:
+            left = float((decided != truth).any(1).double().mean())
+        else:
+            left = float(((decided - truth).square().mean(0) / truth.var(0, correction=0).clamp_min(1e-300)).mean())
+        if left < LEFT_OVER:
+            return Verdict(name, True, f"{len(features)} rows were learned in {counted(step, 'step')}.", "")
+        if not outputs.isfinite().all():
+            cure = f"Try optimizer.lr={config['optimizer']['lr'] / 10:g}."
+            return Verdict(name, False, f"The outputs blew up after {counted(step, 'step')}.", cure)
+        optimizer.zero_grad()
+        loss(outputs, targets).backward()
+        optimizer.step()
+    missing = f"of {len(features)} rows are still wrong" if classify else "of the variance is still unexplained"
+    cure = "Try another optimizer.lr, or a larger model.hidden."
+    return Verdict(name, False, f"After {MOST_STEPS:,} steps {left:.0%} {missing}.", cure)
+
+
+def _varied_batch(sample: Batch) -> Batch:
+    """Rows with distinct inputs, taken from each class in turn: a batch of one class would prove nothing."""
+    features, targets = sample
+    twins = features.unique(dim=0, return_inverse=True)[1].tolist()
+    kinds = targets.unique(dim=0, return_inverse=True)[1].tolist()
+    turns: dict[int, int] = {}
+    seen: Counter[int] = Counter()
+    for row in {twin: row for row, twin in enumerate(twins)}.values():
+        turns[row] = seen[kinds[row]]
+        seen[kinds[row]] += 1
+    rows = sorted(turns, key=turns.__getitem__)[:BATCH_ROWS]
+    rows = rows if len(rows) > 1 else list(range(min(len(features), BATCH_ROWS)))
+    return features[rows], targets[rows]

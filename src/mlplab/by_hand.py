@@ -1,0 +1,66 @@
+"""An MLP in NumPy alone, with backpropagation written out. docs/backpropagation.md walks through it.
+
+This is the one deliberate second copy of the maths: a lesson, and an independent check on the torch network.
+"""
+
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from itertools import pairwise
+
+import numpy as np
+
+
+@dataclass
+class Layer:
+    """The parameters of one layer. Their gradients and their velocities have the same shapes."""
+
+    weights: np.ndarray  # (inputs, outputs)
+    bias: np.ndarray  # (outputs,)
+
+
+def initial_layers(widths: Sequence[int], random: np.random.Generator) -> list[Layer]:
+    """Xavier's scale keeps the activations about as large in each layer as in the one before."""
+    return [Layer(random.normal(0, np.sqrt(2 / (m + n)), (m, n)), np.zeros(n)) for m, n in pairwise(widths)]
+
+
+def forward(layers: Sequence[Layer], inputs: np.ndarray) -> list[np.ndarray]:
+    """Each layer's input, then the logits. The backward pass needs them all."""
+    activations = [inputs]
+    for layer in layers:
+        z = activations[-1] @ layer.weights + layer.bias
+        activations.append(z if layer is layers[-1] else np.maximum(z, 0))
+    return activations
+
+
+def cross_entropy(logits: np.ndarray, labels: np.ndarray) -> tuple[float, np.ndarray]:
+    """The mean loss, and its gradient by the logits."""
+    shifted = logits - logits.max(axis=1, keepdims=True)  # the softmax is the same, and exp cannot overflow
+    log_probabilities = shifted - np.log(np.exp(shifted).sum(axis=1, keepdims=True))
+    one_hot = np.eye(logits.shape[1])[labels]
+    loss = -(one_hot * log_probabilities).sum() / len(labels)
+    return loss, (np.exp(log_probabilities) - one_hot) / len(labels)
+
+
+def backward(layers: Sequence[Layer], activations: Sequence[np.ndarray], delta: np.ndarray) -> list[Layer]:
+    """Every layer's gradients, by the chain rule. `delta` is the gradient by the current layer's z."""
+    gradients: list[Layer] = []
+    for layer, inputs in zip(reversed(layers), reversed(activations[:-1]), strict=True):
+        gradients.insert(0, Layer(weights=inputs.T @ delta, bias=delta.sum(axis=0)))
+        delta = (delta @ layer.weights.T) * (inputs > 0)  # back through the product, then through the ReLU
+    return gradients
+
+
+def train(
+    layers: Sequence[Layer], batches: Iterable[tuple[np.ndarray, np.ndarray]], rate: float, momentum: float
+) -> Iterator[float]:
+    """SGD with momentum. Changes `layers` in place, and yields each batch's loss once its step is taken."""
+    velocities = [Layer(np.zeros_like(layer.weights), np.zeros_like(layer.bias)) for layer in layers]
+    for inputs, labels in batches:
+        activations = forward(layers, inputs)
+        loss, delta = cross_entropy(activations[-1], labels)
+        for layer, velocity, gradient in zip(layers, velocities, backward(layers, activations, delta), strict=True):
+            velocity.weights = momentum * velocity.weights + gradient.weights
+            velocity.bias = momentum * velocity.bias + gradient.bias
+            layer.weights -= rate * velocity.weights
+            layer.bias -= rate * velocity.bias
+        yield loss

@@ -1,0 +1,36 @@
+"""Check the data, the network and the loss before a long run."""
+
+import argparse
+from pathlib import Path
+
+from mlplab.errors import UserError
+
+
+def main(arguments: list[str]) -> int:
+    parser = argparse.ArgumentParser("mlplab check", description=__doc__)
+    parser.add_argument("overrides", nargs="*", help="as for mlplab train, such as dataset=mnist model.hidden=256")
+    parser.add_argument("--config-dir", "-cd", type=Path, action="append", default=[], help="a folder of your configs")
+    options = parser.parse_intermixed_args(arguments)
+
+    from mlplab.config.arguments import for_hydra
+    from mlplab.config.composing import Request, refuse_shadowed
+
+    request = Request(tuple(for_hydra(options.overrides)), tuple(str(path.absolute()) for path in options.config_dir))
+    refuse_shadowed(request.config_dirs)
+    config = request.compose()
+    if config["resume"] is not None:
+        raise UserError("mlplab check looks at a run before it starts. Give its settings instead of resume.")
+
+    import torch
+
+    from mlplab.analysis.preflight import preflight
+    from mlplab.training.experiment import Experiment
+    from mlplab.training.jobs import settle
+
+    experiment, failed = Experiment.prepare(*settle(config, request)), False
+    torch.set_num_threads(1)  # the batches are tiny
+    for verdict in preflight(experiment):
+        cure = "" if verdict.passed else f"\n      {verdict.cure}"
+        print(f"{'pass' if verdict.passed else 'FAIL'}  {verdict.name}\n      {verdict.detail}{cure}", flush=True)
+        failed |= not verdict.passed
+    return int(failed)
