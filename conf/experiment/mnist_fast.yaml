@@ -6,11 +6,11 @@ defaults:
   - override /loss: smoothed
   - override /optimizer: adamw_sprint
   - override /scheduler: warmup_decay
-  - override /augment: gentle
+  - override /augment: none
   - override /callbacks: all_epochs
 
 dataset:
-  batch_size: 512
+  batch_size: 256
 
 trainer:
-  max_epochs: 4
+  max_epochs: 5

@@ -13,4 +13,4 @@ dataset:
   batch_size: 512
 
 trainer:
-  max_epochs: 400
+  max_epochs: 350

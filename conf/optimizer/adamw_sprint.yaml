@@ -1,6 +1,5 @@
-# Short memories, for runs of a few hundred steps.
+# Short memories, for runs of about a thousand steps.
 defaults:
   - adamw_brisk
 
-lr: 0.02
 betas: [0.8, 0.95]

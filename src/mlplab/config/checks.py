@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Sequence
+from itertools import pairwise
 from typing import Any, NamedTuple
 
 from mlplab.config.arguments import key_of
@@ -37,7 +38,7 @@ def list_of(rule: Rule, wanted: str) -> Rule:
     return Rule(lambda value: isinstance(value, list) and all(map(rule.holds, value)), wanted)
 
 
-MOST_WIDTH, MOST_FOLDS = 65_536, 100
+MOST_WIDTH, MOST_HIDDEN_WEIGHTS, MOST_FOLDS = 65_536, 10**9, 100
 NUMBER = number(lambda value: True, "a number")
 POSITIVE = number(lambda value: value > 0, "a number above 0")
 NOT_NEGATIVE = number(lambda value: value >= 0, "a number from 0")
@@ -59,6 +60,11 @@ RULES: dict[str, Rule] = {
     "model.hidden": whole(1, MOST_WIDTH) | list_of(whole(1, MOST_WIDTH), "a list of them such as [256,128]"),
     "model.activation": one_of("relu", "leaky_relu", "elu", "gelu", "silu", "tanh", "sigmoid"),
     "model.norm": one_of("none", "batch", "layer", None),
+    "model.bins": whole(2, 256),
+    "model.curves": whole(1, 64),
+    "model.embedding": whole(1, 256),
+    "model.fade": NOT_NEGATIVE,
+    "loss.blend": SHARE,
     "model.init": one_of("default", "he", "xavier"),
     **dict.fromkeys(("model.dropout", "model.input_dropout", "loss.label_smoothing", "optimizer.momentum"), SHARE),
     "loss.class_weights": one_of(None, "balanced") | list_of(POSITIVE, "a list of numbers above 0"),
@@ -98,6 +104,7 @@ def check(config: Config, overrides: Sequence[str]) -> None:
     for key, value in flatten(config).items():
         if key in RULES and not RULES[key].holds(value) and not _is_outside(config, key):
             raise UserError(f"{key}={'null' if value is None else value} is not allowed. Use {RULES[key].wanted}.")
+    _check_size(config)
     _check_pairings(config)
     check_threshold(config)
 
@@ -122,6 +129,14 @@ def _check_added_keys(config: Config, overrides: Sequence[str]) -> None:
     for name, callback in config["callbacks"].items():
         if callback is not None and not (isinstance(callback, dict) and "_target_" in callback):
             raise UserError(f"callbacks.{name} names no class. Check its spelling, or give it a _target_.")
+
+
+def _check_size(config: Config) -> None:
+    widths = config["model"].get("hidden")
+    if list_of(whole(1), "").holds(widths):
+        weights = config["folds"] * sum(before * after for before, after in pairwise(widths))
+        if weights > MOST_HIDDEN_WEIGHTS:
+            raise UserError(f"model.hidden makes {weights:,} weights; the limit is {MOST_HIDDEN_WEIGHTS:,}. Narrow it.")
 
 
 def _check_pairings(config: Config) -> None:

@@ -15,7 +15,7 @@ Batch = tuple[Tensor, Tensor]
 Augment = Callable[[Tensor, torch.Generator, float], Tensor]  # features, their randomness, and the progress
 
 # Feature values gathered at once for each member: enough to hide the cost of a call, few enough to stay in cache.
-BLOCK_VALUES = {"cpu": 2**21, "cuda": 2**23, "mps": 2**23}
+BLOCK_VALUES = {"cpu": 2**22, "cuda": 2**23, "mps": 2**23}
 MOST_BLOCK_STEPS = 64
 MOST_RESIDENT_BYTES = 2**30
 
@@ -121,13 +121,17 @@ class TrainBatches:
         blocks = [(min(size, full - start), batch_size) for start in range(0, full, size)]
         return [*blocks, (1, left_over)] if left_over else blocks
 
+    def steps_of(self, batch_rows: int) -> int:
+        return sum(steps for steps, rows in self.blocks if rows == batch_rows)
+
     def __len__(self) -> int:
         return len(self.blocks) if self.feed.in_blocks else self.steps
 
     def __iter__(self) -> Iterator[Batch]:
         epoch, progress = self.trainer.current_epoch, share_done(self.trainer)
-        members = list(zip(self.feed.train, self.feed.seeds, strict=True))
-        order = torch.stack([self._order(len(examples), seed, epoch) for examples, seed in members]).to(self.device)
+        members = list(zip(map(len, self.feed.train), self.feed.seeds, strict=True))
+        orders = {member: self._order(*member, epoch) for member in set(members)}
+        order = torch.stack([orders[member] for member in members]).to(self.device)
         generators = [
             torch.Generator(self.device).manual_seed(derive_seed("augment", seed, epoch, self.rank))
             for seed in (self.feed.seeds if self.feed.augment else ())
@@ -150,7 +154,7 @@ class TrainBatches:
             epoch = 0
         order = torch.randperm(rows, generator=torch.Generator().manual_seed(derive_seed("order", seed, epoch)))
         wanted = self.rows * self.processes
-        return order.repeat(-(-wanted // rows))[self.rank : wanted : self.processes]
+        return (order.repeat(-(-wanted // rows)) if rows < wanted else order)[self.rank : wanted : self.processes]
 
 
 class ValidationBatches:

@@ -12,7 +12,7 @@ class Digits(DataModule):
 
     def load(self) -> Rows:
         digits = load_digits()
-        schema = image_schema(Image(8, 8, brightest=16), "digit", map(str, digits.target_names))
+        schema = image_schema(Image(8, 8, brightest=16, extent=8), "digit", map(str, digits.target_names))
         return Rows.of(schema, digits.data.astype("uint8"), digits.target)
 
 

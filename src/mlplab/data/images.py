@@ -26,6 +26,7 @@ class MNIST(DataModule):
     """70,000 handwritten digits (LeCun, Cortes and Burges)."""
 
     folder = "MNIST/raw"
+    image = Image(28, 28, extent=20)
     classes: tuple[str, ...] = tuple("0123456789")
     checksums = (
         "ba891046e6505d7aadcbbe25680a0738ad16aec93bde7f9b65e87a2fc25776db",
@@ -44,7 +45,7 @@ class MNIST(DataModule):
         paths = fetch(self.url, list(map(RemoteFile, FILE_NAMES, self.checksums)), self.folder)
         images = [read_image_file(str(path)) for path in paths[:2]]
         labels = [read_label_file(str(path)) for path in paths[2:]]
-        schema = image_schema(Image(28, 28), "label", self.classes)
+        schema = image_schema(self.image, "label", self.classes)
         return Rows.of(schema, torch.cat(images), torch.cat(labels), given_test_rows=len(labels[1]))
 
 
@@ -52,6 +53,7 @@ class FashionMNIST(MNIST):
     """70,000 pictures of clothes (Xiao, Rasul and Vollgraf 2017)."""
 
     folder = "FashionMNIST/raw"
+    image = Image(28, 28, extent=28)
     classes = ("T-shirt/top", "Trouser", "Pullover", "Dress", "Coat", "Sandal", "Shirt", "Sneaker", "Bag", "Ankle boot")
     checksums = (
         "c59f468a2f672dc815687fe0f83887768d799fd8a3f3276145d20f83aa44d888",

@@ -19,8 +19,12 @@ class Stack(nn.Module):
         self.members = copy.deepcopy(modules[0])
         parameters, buffers = stack_module_state(list(modules))
         stacked = parameters | buffers
+        self.stateless = not stacked
         for name, tensor in self._tensors().items():
             tensor.data = stacked[name].detach()
+        for module in self.members.modules():
+            if isinstance(module, nn.BatchNorm1d | nn.LayerNorm):
+                module.register_forward_pre_hook(_at_least_float32)
 
     def _tensors(self) -> dict[str, Tensor]:
         return {**dict(self.members.named_parameters()), **dict(self.members.named_buffers())}
@@ -32,7 +36,13 @@ class Stack(nn.Module):
         return torch.vmap(self._call, randomness="different")(self._tensors(), *inputs)
 
     def call_member(self, member: int, *inputs: Tensor) -> Tensor:
-        return self._call({name: tensor[member] for name, tensor in self._tensors().items()}, *inputs)
+        tensors = {} if self.stateless else self._tensors()
+        return self._call({name: tensor[member] for name, tensor in tensors.items()}, *inputs)
+
+
+def _at_least_float32(_: nn.Module, inputs: tuple[Tensor]) -> Tensor:
+    """Under vmap the norms do not take bfloat16 inputs beside float32 statistics."""
+    return inputs[0].to(torch.promote_types(inputs[0].dtype, torch.float32))
 
 
 def stack(modules: Sequence[nn.Module]) -> nn.Module:

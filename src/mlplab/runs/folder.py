@@ -77,6 +77,8 @@ class RunFolder:
         except Timeout:
             raise UserError(f"Another process is training in {self.path}. Wait for it, or stop it first.") from None
         with lock:
+            for left_by_a_kill in self.path.glob("**/.*.partial"):
+                left_by_a_kill.unlink()
             yield
 
     def remove_if_empty(self) -> None:

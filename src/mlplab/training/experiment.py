@@ -12,6 +12,7 @@ from mlplab.data.splits import Split
 from mlplab.errors import UserError
 from mlplab.nn.model import Blueprint, Member, Model
 from mlplab.runs.folder import Config
+from mlplab.runs.saved_model import check_saveable
 from mlplab.training.parts import blamed_on, build, locate, part_of
 from mlplab.training.scoring import Metrics
 
@@ -45,6 +46,7 @@ class Experiment:
         blueprint = Blueprint(
             schema, data.preprocessor(), part_of(config["model"], "model"), part_of(config["head"], "head")
         )
+        check_saveable(blueprint)
         splits = [fold.split for fold in like.folds] if like else data.splits(config["folds"])
         folds = [
             _prepare_fold(config, data, blueprint, split, number, like.folds[number] if like else None)

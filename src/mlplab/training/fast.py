@@ -2,30 +2,34 @@
 
 from collections.abc import Callable
 from functools import partial
-from typing import Any
+from typing import Any, cast
 
 import torch
 from torch import Tensor
 
-from mlplab.data.batches import Batch
+from mlplab.data.batches import Batch, TrainBatches
 from mlplab.training.cuda_graph import capture
 from mlplab.training.module import MLPModule
 from mlplab.training.route import fingerprint
 from mlplab.training.streamlining import streamline, without_profiling
-from mlplab.training.tracing import Step, rehearsal, trace_step
+from mlplab.training.tracing import Step, rehearsal, trace, whole_step
+
+TRACE_FROM_STEPS = 120  # a batch shape that comes up less often would not repay its trace
 
 
 class FastModule(MLPModule):
     """Takes its batches with a leading step axis, and leaves Lightning's loop nothing to do but count."""
 
     def on_train_start(self) -> None:
-        self._steps: dict[torch.Size, Step] = {}
+        self._steps: dict[int, Step] = {}  # by the rows in a batch
         self._blocks: dict[torch.Size, Step] = {}
         self._traced_settings: object = None
 
     def total_steps(self) -> int:
-        super().total_steps()  # has Lightning ask for the batches
-        return self.trainer.train_dataloader.steps * self.trainer.max_epochs
+        blocks = super().total_steps()
+        self._batches = cast(TrainBatches, self.trainer.train_dataloader)
+        self._epochs = blocks // len(self._batches)
+        return self._batches.steps * self._epochs
 
     def training_step(self, batch: Batch, batch_idx: int) -> Tensor:
         if batch_idx == 0:
@@ -68,18 +72,18 @@ class FastModule(MLPModule):
 
     def _prepare_block(self, features: Tensor, targets: Tensor, rates: Tensor) -> Step:
         optimizer, speed = self.trainer.optimizers[0], self.runs[0].config["speed"]
-        rates, shape = rates.to(self.device), features.shape[1:]
-        if shape not in self._steps:
-            bf16 = self.trainer.precision == "bf16-mixed"
-            traced = trace_step(self, self.loss_and_outputs, optimizer, bf16, features[0], targets[0], *rates[0])
-            self._steps[shape] = (
-                torch.compile(without_profiling(traced), dynamic=False) if speed["compile"] else streamline(traced)
-            )
-        block = partial(_run_block, self._steps[shape])
+        step = whole_step(self.loss_and_outputs, optimizer, bf16=self.trainer.precision == "bf16-mixed")
+        rates, rows = rates.to(self.device), features.shape[-2]
+        if self._batches.steps_of(rows) * self._epochs < TRACE_FROM_STEPS:
+            return partial(_run_block, step)
+        if rows not in self._steps:
+            traced = without_profiling(trace(step, self, optimizer, features[0], targets[0], *rates[0]))
+            self._steps[rows] = torch.compile(traced, dynamic=False) if speed["compile"] else streamline(traced)
+        block = partial(_run_block, self._steps[rows])
         if self.device.type == "cuda" and speed["cuda_graph"]:
             with rehearsal(self, optimizer):
-                return capture(block, features, targets, rates)
-        return block
+                block = capture(block, features, targets, rates)
+        return block if speed["compile"] else torch.inference_mode()(block)
 
     def backward(self, *_: Any, **__: Any) -> None:
         """The block has done it."""
@@ -92,7 +96,6 @@ class FastModule(MLPModule):
             super().lr_scheduler_step(scheduler, metric)
 
 
-@torch.inference_mode()
 def _run_block(step: Callable[..., Any], features: Tensor, targets: Tensor, rates: Tensor) -> tuple[Tensor, Tensor]:
     losses, outputs = zip(*map(step, features, targets, *rates.to(features.device).T), strict=True)
     return torch.stack(losses), torch.stack(outputs)

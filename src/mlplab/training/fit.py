@@ -35,11 +35,12 @@ def fit(jobs: Sequence[Job], callbacks: Sequence[Callback] = ()) -> list[Record]
     """
     with messages.captured() as run_log, raising_interrupts(), ExitStack() as locks:
         data = _load_data(jobs)
+        digest = data[0].rows.digest
         started = time.perf_counter()
         experiments = _prepare(jobs, data)
-        for job, experiment in zip(jobs, experiments, strict=True):
+        for job in jobs:
             locks.enter_context(job.folder.locked())
-            _check_folder(job, experiment)
+            _check_folder(job, digest)
         fitting = Fitting(experiments, [job.folder for job in jobs], callbacks)
         fitting.best.start_clock(started)
 
@@ -89,17 +90,13 @@ def _prepare(jobs: Sequence[Job], data: Sequence[DataModule]) -> list[Experiment
     return experiments
 
 
-def _check_folder(job: Job, experiment: Experiment) -> None:
+def _check_folder(job: Job, digest: str) -> None:
     path = job.folder.path
     if job.folder.holds_run() and not job.resume:
         raise UserError(
             f"{path} already holds a run. Choose another folder, or continue it: resume={shlex.quote(str(path))}"
         )
-    if (
-        job.resume
-        and job.folder.last_checkpoint.exists()
-        and job.folder.read_record().data_hash != experiment.data.rows.digest
-    ):
+    if job.resume and job.folder.last_checkpoint.exists() and job.folder.read_record().data_hash != digest:
         raise UserError(f"The data has changed since {path} was trained. Restore it, or start a new run.")
 
 

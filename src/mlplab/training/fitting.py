@@ -21,6 +21,7 @@ from mlplab.training.curves import Curves, RunLogger
 from mlplab.training.experiment import Experiment
 from mlplab.training.fast import FastModule
 from mlplab.training.hardware import choose_hardware
+from mlplab.training.messages import LogInOtherProcesses
 from mlplab.training.module import MLPModule
 from mlplab.training.optimization import Optimization
 from mlplab.training.parts import blamed_on, build, nested, part_of, refuse_unknown
@@ -48,13 +49,13 @@ class Fitting:
             config["trainer"], config["speed"]["threads"], first.work, len(folds), may_round
         )
         flags = self._flags(config)
-        optimization = _optimization([experiment.config for experiment in experiments], size)
+        optimization = optimization_of([experiment.config for experiment in experiments], size)
         callbacks = self._callbacks(config, flags, callbacks)
 
         self.obstacle = (
             (None if config["speed"]["fast"] else "speed.fast=false")
             or route.obstacle_in_settings(flags, callbacks, optimization)
-            or route.obstacle_in_code(network, folds[0].loss, *folds[0].train.sample(0, rows=8))
+            or route.obstacle_in_code(network, folds[0].loss, *folds[0].train.sample(0, rows=16))
         )
         if config["speed"]["compile"] and self.obstacle:
             raise UserError(
@@ -75,7 +76,9 @@ class Fitting:
             for name in first.metrics
             if name in {*config["metrics"]["curves"], self.best.monitor}
         }
-        scorer = Scorer([fold.member.head for fold in folds], curves, [len(fold.val) for fold in folds])
+        scorer = Scorer(
+            [fold.member.head for fold in folds], curves, len(folds[0].train), [len(fold.val) for fold in folds]
+        )
         networks, losses = stack([fold.member.network for fold in folds]), stack([fold.loss for fold in folds])
         with blamed_on("optimizer or scheduler"):
             optimization.build(networks, losses, total_steps=100)
@@ -106,6 +109,8 @@ class Fitting:
         switches = {Checkpoint: "enable_checkpointing", ProgressBar: "enable_progress_bar"}
         off = tuple(kind for kind, flag in switches.items() if flags.get(flag) is False)
         callbacks = [self.best, *(c for c in built if c is not self.best and not isinstance(c, off)), *extra]
+        if flags["strategy"] != "auto":
+            callbacks.append(LogInOtherProcesses(self.runs[0].folder.log_file))
         for kind, flag in switches.items():  # or Lightning would add one of its own
             flags[flag] = any(isinstance(callback, kind) for callback in callbacks)
         return callbacks
@@ -152,7 +157,7 @@ class Fitting:
             self.best.tick()
 
 
-def _optimization(configs: Sequence[Config], members_each: int) -> Optimization:
+def optimization_of(configs: Sequence[Config], members_each: int) -> Optimization:
     """Runs in one stack may differ in their rate: the optimizer takes the highest, and each run its share."""
     optimizer, schedule = part_of(configs[0]["optimizer"], "optimizer"), configs[0]["scheduler"]
     rates = [config["optimizer"]["lr"] for config in configs]

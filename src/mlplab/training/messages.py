@@ -3,8 +3,10 @@
 import logging
 import warnings
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
+
+from lightning.pytorch import Callback
 
 LOGGERS = ("mlplab", "lightning", "lightning.pytorch", "lightning.fabric", "py.warnings", "hydra.utils")
 # Lightning's tips and advertisements, and its advice on loaders and schedulers that is beside the point here.
@@ -39,12 +41,21 @@ class RunLog(logging.Handler):
             self._held.clear()
 
 
+class LogInOtherProcesses(Callback):
+    """A spawned process unpickles its callbacks before it does anything else, so that is when this takes over."""
+
+    def __init__(self, file: Path) -> None:
+        self.file = file
+
+    def __setstate__(self, state: dict[str, Path]) -> None:
+        self.file, self._capture = state["file"], captured()
+        self._capture.__enter__().files = [self.file]
+
+
 def append(file: Path, text: str) -> None:
-    try:
-        with file.open("a", encoding="utf-8") as log:
-            log.write(text)
-    except OSError:
-        pass  # a full disk is reported by the write that matters
+    # A full disk is reported by the write that matters.
+    with suppress(OSError), file.open("a", encoding="utf-8") as log:
+        log.write(text)
 
 
 @contextmanager

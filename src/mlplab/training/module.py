@@ -16,7 +16,7 @@ from mlplab.nn.stack import Stack
 from mlplab.runs.record import Scores
 from mlplab.training.optimization import Optimization, clip_each_member
 from mlplab.training.runs import Run
-from mlplab.training.scoring import MOST_KEPT_TRAINING_OUTPUTS, Scorer, Tally
+from mlplab.training.scoring import Scorer, Tally
 
 
 class MLPModule(LightningModule):
@@ -55,7 +55,7 @@ class MLPModule(LightningModule):
         (torch.default_generator if self.device.type == "cpu" else torch).manual_seed(seed)
         random.seed(seed)
         np.random.seed(seed)
-        self.training_tally, self.scores = Tally(MOST_KEPT_TRAINING_OUTPUTS), {}
+        self.training_tally, self.scores = self.scorer.training_tally(), {}
         for name, buffer in self.named_buffers():
             if name.endswith(".progress"):
                 buffer.fill_(share_done(self.trainer))

@@ -4,7 +4,7 @@ import copy
 import inspect
 import pickle
 import random
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -72,12 +72,22 @@ def obstacle_in_code(network: nn.Module, loss: nn.Module, features: Tensor, targ
         learned = [parameter for parameter in trial.parameters() if parameter.requires_grad]
         return torch.autograd.grad(trial[1](trial[0](features), targets), learned, allow_unused=True)
 
+    def on_other_rows(function: Callable[..., Any]) -> Any:
+        with torch.random.fork_rng(devices=[]):
+            return function(features.flip(0) * 0.5, targets.flip(0))
+
     before = python_state()
     try:
-        make_fx(gradients)(features, targets)
-    except RuntimeError as error:
-        return f"{name}, which cannot be traced ({str(error).partition(chr(10))[0][:120]})"
-    return None if python_state() == before else f"{name}, which keeps state or draws random numbers in Python"
+        traced = make_fx(gradients)(features, targets)
+        if python_state() != before:
+            return f"{name}, which keeps state or draws random numbers in Python"
+        state = copy.deepcopy(trial.state_dict())
+        replayed = on_other_rows(traced)
+        trial.load_state_dict(state)
+        torch.testing.assert_close(replayed, on_other_rows(gradients), rtol=0, atol=0, equal_nan=True)
+    except (RuntimeError, AssertionError):
+        return f"{name}, whose Python depends on the values in a batch"
+    return None
 
 
 def fingerprint(module: nn.Module) -> list[object]:

@@ -12,7 +12,8 @@ from mlplab.runs.record import Scores
 
 Metrics = Mapping[str, Callable[[Outcome], float]]
 
-MOST_KEPT_TRAINING_OUTPUTS = 2**20  # values per member; training metrics of a larger epoch cover a random sample
+# Output values per member. In a larger epoch the training metrics, though not the loss, cover every n-th row.
+MOST_KEPT_TRAINING_OUTPUTS = 2**17
 
 
 def score(metrics: Metrics, outcome: Outcome) -> Scores:
@@ -22,18 +23,16 @@ def score(metrics: Metrics, outcome: Outcome) -> Scores:
 class Tally:
     """What the steps of one pass produced. Every tensor has a leading member axis."""
 
-    def __init__(self, most_outputs: float = float("inf")) -> None:
-        self.room = most_outputs
+    def __init__(self, stride: int = 1) -> None:
+        self.stride = stride
         self.outputs: list[Tensor] = []
         self.targets: list[Tensor] = []
         self.losses: list[Tensor] = []
         self.rows: list[int] = []
 
     def add(self, outputs: Tensor, targets: Tensor, loss: Tensor | None = None) -> None:
-        if self.room > 0:
-            self.room -= outputs.numel() // len(outputs)
-            self.outputs.append(outputs.detach())
-            self.targets.append(targets)
+        self.outputs.append(outputs.detach()[:, :: self.stride].contiguous())
+        self.targets.append(targets[:, :: self.stride].contiguous())
         if loss is not None:
             self.losses.append(loss.detach())
             self.rows.append(outputs.shape[1])
@@ -51,7 +50,11 @@ class Tally:
 class Scorer:
     heads: Sequence[Head]  # one per member
     metrics: Metrics
+    train_rows: int
     val_rows: Sequence[int]
+
+    def training_tally(self) -> Tally:
+        return Tally(stride=-(-self.train_rows * self.heads[0].outputs // MOST_KEPT_TRAINING_OUTPUTS))
 
     @torch.no_grad()
     def training(self, tally: Tally, members: Sequence[int]) -> dict[int, Scores]:

@@ -36,7 +36,7 @@ def without_profiling(traced: fx.GraphModule) -> fx.GraphModule:
 
 
 def streamline(traced: fx.GraphModule) -> Callable[..., Any]:
-    graph = without_profiling(traced).graph
+    graph = traced.graph
     constants = {node: getattr(traced, str(node.target)) for node in graph.find_nodes(op="get_attr")}
 
     def constant(value: Tensor, before: fx.Node) -> fx.Node:

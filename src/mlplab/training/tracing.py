@@ -1,9 +1,8 @@
-"""One training step, recorded once as a flat list of tensor operations.
+"""One training step as a function of tensors, and its record as a flat list of tensor operations.
 
 Replaying the list skips modules, autograd, autocast and the optimizer's Python, and runs the same kernels.
 """
 
-import copy
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
@@ -15,9 +14,7 @@ from torch.optim import Optimizer
 Step = Callable[..., tuple[Tensor, Tensor]]
 
 
-def trace_step(
-    module: nn.Module, loss_and_outputs: Step, optimizer: Optimizer, bf16: bool, *example: Tensor
-) -> fx.GraphModule:
+def whole_step(loss_and_outputs: Step, optimizer: Optimizer, bf16: bool) -> Step:
     """Gives `step(features, targets, *rates) -> (loss, outputs)`, which updates the weights in place."""
     groups = optimizer.param_groups
     parameters = [parameter for group in groups for parameter in group["params"] if parameter.requires_grad]
@@ -28,11 +25,18 @@ def trace_step(
         gradients = torch.autograd.grad(loss, parameters, torch.ones_like(loss), allow_unused=True)
         for parameter, gradient in zip(parameters, gradients, strict=True):
             parameter.grad = None if gradient is None else gradient.contiguous()
+        scheduled = [group["lr"] for group in groups]
         for group, rate in zip(groups, rates, strict=True):
             group["lr"] = rate
         optimizer.step()
+        for group, rate in zip(groups, scheduled, strict=True):
+            group["lr"] = rate
         return loss.detach(), outputs.detach()
 
+    return step
+
+
+def trace(step: Step, module: nn.Module, optimizer: Optimizer, *example: Tensor) -> fx.GraphModule:
     with rehearsal(module, optimizer):
         step(*example)  # the optimizer makes its state in its first step, which must not be part of the record
         return make_fx(step)(*example)
@@ -47,15 +51,9 @@ def rehearsal(module: nn.Module, optimizer: Optimizer) -> Iterator[None]:
         return [*module.parameters(), *module.buffers(), *state]
 
     saved = {tensor: tensor.detach().clone() for tensor in tensors()}
-    rates = [copy.copy(group["lr"]) for group in optimizer.param_groups]
     device = next(module.parameters()).device
-    try:
-        with torch.random.fork_rng([device] if device.type == "cuda" else []):
-            yield
-    finally:
-        with torch.no_grad():
-            for tensor in tensors():
-                tensor.copy_(saved[tensor]) if tensor in saved else tensor.zero_()
-        for group, rate in zip(optimizer.param_groups, rates, strict=True):
-            group["lr"] = rate
-        optimizer.zero_grad()
+    with torch.random.fork_rng([device] if device.type == "cuda" else []):
+        yield
+    with torch.no_grad():
+        for tensor in tensors():
+            tensor.copy_(saved[tensor]) if tensor in saved else tensor.zero_()
