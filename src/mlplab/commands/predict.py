@@ -1,20 +1,37 @@
-"""Predict for the rows of a table."""
+"""Predict for the rows of a table, or for pictures."""
 
-import argparse
 import sys
-from pathlib import Path
+
+from mlplab.commands._shipping import add_input, checked_output, parser_for, reading, user_path
+from mlplab.errors import UserError
 
 
 def main(arguments: list[str]) -> int:
-    parser = argparse.ArgumentParser("mlplab predict", description=__doc__)
-    parser.add_argument("run", type=Path, help="a run folder, or a copy of its model folder")
-    parser.add_argument("input", type=Path, help="raw rows")
+    parser = parser_for("predict", __doc__)
+    add_input(parser, "a table of raw rows; for an image model also a picture, or a folder of them")
+    parser.add_argument("-o", "--output", type=user_path, help="a .csv, .tsv or .parquet file; else CSV on stdout")
+    parser.add_argument("--keep", metavar="A,B", action="append", default=[], help="input columns to pass through")
+    parser.add_argument("--keep-all", action="store_true", help="pass every input column through")
+    parser.add_argument("--ahead", metavar="N", type=int, help="for a series: give the N values that follow instead")
     options = parser.parse_args(arguments)
+    output = options.output and checked_output(options.output, (".csv", ".tsv", ".parquet"))
+    if output and output.exists() and options.input.exists() and output.samefile(options.input):
+        raise UserError(f"-o {options.output} is the input, which would be lost. Choose another name.")
 
-    from mlplab.inference.predictor import Predictor
-    from mlplab.tables.reading import read_rows
+    from mlplab.inference import writing
+    from mlplab.inference.predictor import is_pictures, load
+    from mlplab.tables.options import ReadOptions
 
-    predictor = Predictor.load(options.run)
-    for number, rows in enumerate(read_rows(options.input, predictor.schema)):
-        sys.stdout.write(predictor.predict(rows).write_csv(include_header=number == 0))
+    predictor = load(options.run)
+    if options.ahead is None:
+        keep = ["file", *options.keep] if is_pictures(options.input) else options.keep
+        batches = predictor.batches(options.input, ReadOptions(**reading(options)))
+        tables = writing.tables(predictor, batches, keep, options.keep_all)
+    else:
+        tables = iter([predictor.forecast(options.input, options.ahead, **reading(options))])
+    if output:
+        rows = writing.write_file(tables, output)
+        print(f"Wrote {rows:,} row{'s' * (rows != 1)} to {options.output}")
+    else:
+        writing.write_text(tables, sys.stdout.buffer)
     return 0

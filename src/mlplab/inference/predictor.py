@@ -1,33 +1,237 @@
 """Raw rows in; the user's own labels and units out."""
 
+import logging
+import os
+import re
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
-from typing import Self
+from typing import Any
 
+import numpy as np
 import polars as pl
 import torch
 
+from mlplab.errors import UserError
+from mlplab.extras import import_extra
+from mlplab.inference.frames import is_pandas, to_frame
 from mlplab.nn.model import in_chunks
+from mlplab.runs import registry
+from mlplab.runs.record import Scores, defined
 from mlplab.runs.saved_model import SavedModel, load_model
-from mlplab.tables.encoding import encode_inputs
+from mlplab.tables.cells import bad_cell
+from mlplab.tables.encoding import encode_inputs, encode_targets
+from mlplab.tables.names import listed
 from mlplab.tables.notation import Notation
+from mlplab.tables.reading import AUTOMATIC, ReadOptions, read_rows
+from mlplab.tables.schema import Schema
+
+log = logging.getLogger(__name__)
+
+VALUES_AT_ONCE = 2**22  # bounds the memory of a batch, however many classes or lags a narrow file turns into
+MOST_STEPS = 100_000
+PICTURES = (".png", ".jpg", ".jpeg", ".jfif", ".bmp", ".gif", ".tif", ".tiff", ".webp", ".avif", ".pgm", ".ppm", ".pbm")
+
+
+@dataclass(frozen=True)
+class Batch:
+    rows: pl.DataFrame  # as they were given
+    raw: np.ndarray  # as the model takes them
+    values: np.ndarray  # as the model gives them
+    unknown: dict[str, int]  # by column, the cells whose category was unseen or rare in training
+    targets: np.ndarray | None
+
+
+@dataclass(frozen=True)
+class Evaluation:
+    scores: Scores
+    rows: int  # that were scored
+    left_out: int  # for a blank target, or in a series for too short a history
 
 
 class Predictor:
+    """A trained model. Its methods take a DataFrame, an array, dicts, or the path of a table or of pictures.
+
+    Their further keywords say how to read the rows: see `ReadOptions`.
+    """
+
     def __init__(self, saved: SavedModel) -> None:
         self.model = saved.model
         self.schema = saved.model.blueprint.schema
+        self._saved = saved
 
-    @classmethod
-    def load(cls, path: str | Path) -> Self:
-        return cls(load_model(Path(path).expanduser()))
+    def __repr__(self) -> str:
+        targets = listed(target.name for target in self.schema.targets)
+        return f"<Predictor of {targets} from {listed(self.columns)}>"
 
-    def predict(self, rows: pl.DataFrame, notation: Notation | None = None) -> pl.DataFrame:
-        """`prediction`, and for classes a `probability_<class>` for each."""
-        values = in_chunks(self.model, torch.from_numpy(encode_inputs(self.schema, rows, notation).values))
-        decisions, classes = self.model.head.decide(values)[:, 0].numpy(), self.schema.classes
-        if not classes:
-            return pl.DataFrame({"prediction": decisions})
-        probabilities = {
-            f"probability_{label}": own.float().numpy() for label, own in zip(classes, values.T, strict=True)
-        }
-        return pl.DataFrame({"prediction": pl.Series(classes).gather(decisions), **probabilities})
+    @property
+    def columns(self) -> list[str]:
+        """The inputs, in the order that an array must have them."""
+        return [column.name for column in self.schema.inputs]
+
+    @cached_property
+    def prediction_columns(self) -> list[str]:
+        targets = self.schema.targets
+        return ["prediction"] if len(targets) == 1 else [f"prediction_{target.name}" for target in targets]
+
+    @cached_property
+    def probability_columns(self) -> list[str]:
+        """One for each class or, with several targets, for each target's second class."""
+        targets, classes = self.schema.targets, self.schema.classes
+        names = classes if len(targets) == 1 or not classes else [target.name for target in targets]
+        return [f"probability_{name}" for name in names]
+
+    def predict(self, rows: Any, **reading: Any) -> Any:
+        """A row of predictions and probabilities for each row: pandas for pandas, with its index, and else Polars."""
+        batches = list(self.batches(rows, ReadOptions(**reading)))
+        table = self.table(np.concatenate([batch.values for batch in batches]))
+        table = pl.DataFrame(map(self._typed, table))
+        if is_pictures(rows):
+            table.insert_column(0, pl.concat(batch.rows["file"] for batch in batches))
+        if not is_pandas(rows):
+            return table
+        import pandas as pd
+
+        index = rows.index if len(rows) == len(table) else None
+        return pd.DataFrame({cells.name: cells.to_numpy() for cells in table}, index=index)
+
+    def evaluate(self, rows: Any, **reading: Any) -> Evaluation:
+        """The run's metrics on rows that have the target."""
+        values, targets, total = [], [], 0
+        for batch in self.batches(rows, ReadOptions(**reading), labelled=True):
+            assert batch.targets is not None
+            unusable = np.isnan(batch.targets).any(1) | (self.schema.series is not None and np.isnan(batch.raw[:, -1]))
+            values.append(torch.from_numpy(batch.values[~unusable]))
+            targets.append(torch.from_numpy(batch.targets[~unusable]))
+            total += len(unusable)
+        if not (scored := sum(map(len, values))):
+            history = f" and {len(self.columns)} values before it" if self.schema.series else ""
+            raise UserError(f"No row has a target{history} to score. For rows without one, use predict.")
+        outcome, scores = self.model.head.outcome(torch.cat(values), torch.cat(targets)), {}
+        for name, registered in self._saved.metrics.items():
+            try:
+                metric = self._saved.find(registered)
+            except UserError:
+                log.warning(f"The metric {name} is left out: it is not registered under {registry.ENTRY_POINTS}.")
+            else:
+                scores[name] = float(metric(outcome))
+        return Evaluation(defined(scores), scored, total - scored)
+
+    def forecast(self, rows: Any, steps: int = 1, **reading: Any) -> pl.DataFrame:
+        """The values that follow a series. Each step takes the forecasts before it for true."""
+        if not self.schema.series:
+            raise UserError("Only a model trained with dataset=series can look ahead. This one predicts row by row.")
+        if not 1 <= steps <= MOST_STEPS:
+            raise UserError(f"A forecast can look 1 to {MOST_STEPS:,} steps ahead, not {steps}.")
+        window, forecasts = np.full(len(self.columns), np.nan), []
+        for batch in self.batches(rows, ReadOptions(**reading), labelled=True):
+            assert batch.targets is not None
+            for last in np.flatnonzero(~np.isnan(batch.targets[:, 0]))[-1:]:
+                window = np.append(batch.targets[last], batch.raw[last, :-1])
+        if np.isnan(window).any():
+            raise UserError(f"A forecast needs the last {len(window)} values of {self.schema.targets[0].name}.")
+        for _ in range(steps):
+            forecasts.append(self.values(window[None]).item())
+            window = np.append(forecasts[-1], window[:-1])
+        return pl.DataFrame({"step": range(1, steps + 1), "prediction": forecasts})
+
+    def export(self, path: str | os.PathLike[str]) -> float:
+        """Writes one ONNX file, once it agrees with this predictor, and returns the largest difference."""
+        for package in ("onnx", "onnxruntime", "onnxscript"):
+            import_extra(package, "export")
+        from mlplab.inference.export import export
+
+        return export(self, Path(path).expanduser())
+
+    def batches(self, rows: Any, options: ReadOptions = AUTOMATIC, labelled: bool = False) -> Iterator[Batch]:
+        """In order and in bounded memory; at least one, which may be empty."""
+        notation, unknown = Notation(options), Counter[str]()
+        size = max(VALUES_AT_ONCE // max(len(self.schema.inputs), self.model.head.outputs), 1)
+        for frame in self._frames(rows, options, labelled):
+            for start in range(0, frame.height or 1, size):
+                chunk, rows_before = frame.slice(start, size), notation.rows_before
+                targets = encode_targets(self.schema, chunk, notation) if labelled else None
+                encoded = encode_inputs(self.schema, chunk, notation)
+                unknown.update(encoded.unknown)
+                values = self.values(encoded.values)
+                self.refuse_overflow(encoded.values, values, rows_before)
+                yield Batch(chunk, encoded.values, values, encoded.unknown, targets)
+        if unknown:
+            counts = listed(f"{name} ({count:,})" for name, count in unknown.items())
+            log.warning(f"Categories that were unseen or rare in training count as unknown: {counts}.")
+
+    def values(self, raw: np.ndarray) -> np.ndarray:
+        """Probabilities or numbers for encoded rows."""
+        if not len(raw):
+            return self.values(np.zeros((1, raw.shape[1])))[:0]
+        with torch.inference_mode():
+            rows = torch.from_numpy(raw)
+            return blank_without_history(self.schema, rows, in_chunks(self.model, rows)).numpy()
+
+    def refuse_overflow(self, raw: np.ndarray, values: np.ndarray, rows_before: int = 0) -> None:
+        """A label chosen from NaN would look like any other."""
+        if np.isfinite(values).all():
+            return
+        broken = ~np.isfinite(values).all(1) & (self.schema.series is None or ~np.isnan(raw[:, 0]))
+        if broken.any():
+            at = np.nan_to_num(np.abs(raw[broken.argmax()])).argmax()
+            problem = "is too large for this model. Correct it, or leave the cell empty."
+            raise bad_cell(pl.Series(self.columns[at], raw[:, at]), pl.Series(broken), rows_before, problem)
+
+    def answers(self, values: np.ndarray) -> dict[str, np.ndarray]:
+        """The output columns, with the codes of classes in place of their labels."""
+        decisions = self.model.head.decide(torch.from_numpy(values)).numpy()
+        columns = dict(zip(self.prediction_columns, decisions.T, strict=True))
+        return columns | dict(zip(self.probability_columns, values.T, strict=bool(self.schema.classes)))
+
+    def table(self, values: np.ndarray) -> pl.DataFrame:
+        columns: dict[str, Any] = self.answers(values)
+        for name, labels in self.labels.items():
+            columns[name] = pl.Series(labels).gather(columns[name])
+        return pl.DataFrame(columns, nan_to_null=True)
+
+    @cached_property
+    def labels(self) -> dict[str, Sequence[str]]:
+        """For each column of predicted classes."""
+        pairs = zip(self.prediction_columns, self.schema.targets, strict=True)
+        return {name: target.categories for name, target in pairs if target.categories}
+
+    def _typed(self, cells: pl.Series) -> pl.Series:
+        """Labels as pandas and Polars would read them from the training file, so that the two compare equal."""
+        labels = self.labels.get(cells.name, ())
+        if labels and all(re.fullmatch(r"0|-?[1-9][0-9]{0,17}", label) for label in labels):
+            return cells.cast(pl.Int64)
+        if labels and all(re.fullmatch(r"-?(0|[1-9][0-9]{0,8})(\.[0-9]{1,6})?", label) for label in labels):
+            return cells.cast(pl.Float64)
+        return cells.str.to_lowercase() == "true" if sorted(map(str.lower, labels)) == ["false", "true"] else cells
+
+    def _frames(self, rows: Any, options: ReadOptions, labelled: bool) -> Iterator[pl.DataFrame]:
+        if not isinstance(rows, str | os.PathLike):
+            return iter([to_frame(rows, self.schema)])
+        path = Path(rows).expanduser()
+        if self.schema.image and is_pictures(path):
+            from mlplab.inference.pictures import read_pictures
+
+            return read_pictures(path, self.schema, labelled)
+        if path.suffix.lower() in PICTURES:
+            raise UserError(f"{path} is a picture, but this model takes a table with {listed(self.columns)}.")
+        return read_rows(path, self.schema, options)
+
+
+def load(run: str | os.PathLike[str], *parts: Callable[..., Any]) -> Predictor:
+    """`run` is a run folder or its `model/`. `parts` are your own classes and metrics, if they have no entry point."""
+    return Predictor(load_model(Path(run).expanduser(), parts))
+
+
+def blank_without_history(schema: Schema, raw: torch.Tensor, values: torch.Tensor) -> torch.Tensor:
+    """The values, blank where a series has no earlier value to forecast from."""
+    return torch.where(raw[:, :1].isnan(), raw[:, :1], values) if schema.series else values
+
+
+def is_pictures(rows: Any) -> bool:
+    if not isinstance(rows, str | os.PathLike):
+        return False
+    path = Path(rows).expanduser()
+    return path.suffix.lower() in PICTURES or path.is_dir()

@@ -2,7 +2,7 @@
 
 import hashlib
 import json
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -25,6 +25,23 @@ PARTS = ("preprocessor", "network", "head")
 class SavedModel:
     model: Model
     metrics: Mapping[str, str]  # the run's name for each metric, and its name in the registry
+    parts: Sequence[Callable[..., Any]] = ()  # outside code that the caller handed over
+
+    def find(self, name: str) -> Callable[..., Any]:
+        return _find(name, self.parts)
+
+
+def check_saveable(blueprint: Blueprint) -> None:
+    """To be called before training, so that a model is never lost to a setting that JSON cannot hold."""
+    for role in PARTS:
+        for name, value in getattr(blueprint, role).settings.items():
+            try:
+                json.dumps(value)
+            except TypeError:
+                raise UserError(
+                    f"The {role}'s setting {name} is an object, which a saved model cannot hold. "
+                    "Pass a name or a number, and build the object in your class."
+                ) from None
 
 
 def save_model(folder: Path, model: Model, metrics: Mapping[str, Callable[..., float]]) -> None:
@@ -45,8 +62,8 @@ def save_model(folder: Path, model: Model, metrics: Mapping[str, Callable[..., f
         new_description.write_text(json.dumps(description, indent=1, ensure_ascii=False), encoding="utf-8")
 
 
-def load_model(path: Path) -> SavedModel:
-    """`path` is a run folder or its `model/`."""
+def load_model(path: Path, parts: Sequence[Callable[..., Any]] = ()) -> SavedModel:
+    """`path` is a run folder or its `model/`. `parts` are outside classes and metrics that have no entry point."""
     folder = path if (path / DESCRIPTION).exists() else path / "model"
     if not (folder / DESCRIPTION).exists():
         raise UserError(f"{path} holds no saved model. Give the folder of a finished run, or its model folder.")
@@ -57,18 +74,30 @@ def load_model(path: Path) -> SavedModel:
                 f"{folder} has format {description['format_version']}, and this mlplab reads up to {FORMAT_VERSION}. "
                 "Upgrade mlplab."
             )
-        return SavedModel(_rebuild(description, (folder / WEIGHTS).read_bytes()), dict(description["metrics"]))
+        model = _rebuild(description, (folder / WEIGHTS).read_bytes(), parts)
+        return SavedModel(model, dict(description["metrics"]), parts)
     except (ValueError, LookupError, TypeError, AttributeError, RuntimeError, FileNotFoundError) as error:
-        cause = str(error).partition("\n")[0]
+        cause = f"{WEIGHTS} is missing" if isinstance(error, FileNotFoundError) else str(error).partition("\n")[0]
+        cause = f"{DESCRIPTION} lacks {cause}" if isinstance(error, KeyError) else cause
         raise UserError(f"The model in {folder} is damaged ({cause}). Copy it again from its run folder.") from error
 
 
-def _rebuild(description: dict[str, Any], weights: bytes) -> Model:
+def _find(name: str, parts: Sequence[Callable[..., Any]]) -> Callable[..., Any]:
+    try:
+        return next((part for part in parts if registry.name_of(part) == name), None) or registry.find(name)
+    except UserError as error:
+        raise UserError(f"{error} In Python, hand it over: mlplab.load(RUN, {name.rpartition(':')[2]}).") from None
+
+
+def _rebuild(description: dict[str, Any], weights: bytes, outside: Sequence[Callable[..., Any]]) -> Model:
     if hashlib.sha256(weights).hexdigest() != description["weights_sha256"]:
         raise ValueError(f"{WEIGHTS} does not match its checksum")
-    parts = (Part(registry.find(description[role]["name"]), description[role]["settings"]) for role in PARTS)
+    state = safetensors.torch.load(weights)
+    if description["members"] != len({name.split(".")[1] for name in state}):
+        raise ValueError(f"{WEIGHTS} has another number of members")
+    parts = (Part(_find(description[role]["name"], outside), description[role]["settings"]) for role in PARTS)
     blueprint = Blueprint(Schema.from_json(description["schema"]), *parts)
     with torch.random.fork_rng(devices=[]):  # initial weights would use up the caller's random numbers
         model = Model(blueprint, [blueprint.build() for _ in range(description["members"])])
-    model.load_state_dict(safetensors.torch.load(weights))
+    model.load_state_dict(state)
     return model.eval()

@@ -1,0 +1,28 @@
+"""Score a model on new labelled rows."""
+
+import json
+from dataclasses import asdict
+
+from mlplab.commands._shipping import add_input, parser_for, reading
+
+
+def main(arguments: list[str]) -> int:
+    parser = parser_for("evaluate", __doc__)
+    add_input(parser, "a table with the target; for an image model also a folder with a folder of pictures per class")
+    parser.add_argument("--json", action="store_true", help="print the scores as JSON, with all their digits")
+    options = parser.parse_args(arguments)
+
+    from mlplab.inference.predictor import load
+
+    predictor = load(options.run)
+    evaluation = predictor.evaluate(options.input, **reading(options))
+    if options.json:
+        print(json.dumps(asdict(evaluation), indent=2))
+        return 0
+    width = max(map(len, evaluation.scores), default=0)
+    for name, score in evaluation.scores.items():
+        print(f"{name:<{width}}  {score:>12{',.4f' if abs(score) >= 0.001 or not score else '.3e'}}")
+    lack = "a blank target or too few values before it" if predictor.schema.series else "a blank target"
+    left_out = f"; {evaluation.left_out:,} left out for {lack}" if evaluation.left_out else ""
+    print(f"\n{evaluation.rows:,} row{'s' * (evaluation.rows != 1)} scored{left_out}")
+    return 0

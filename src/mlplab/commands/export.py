@@ -1,0 +1,19 @@
+"""Write a model, with its preprocessing, as one ONNX file."""
+
+from pathlib import Path
+
+from mlplab.commands._shipping import checked_output, parser_for, user_path
+
+
+def main(arguments: list[str]) -> int:
+    parser = parser_for("export", __doc__)
+    parser.add_argument("-o", "--output", type=user_path, default=Path("model.onnx"), help="default: %(default)s")
+    options = parser.parse_args(arguments)
+    output = checked_output(options.output, (".onnx",))
+
+    from mlplab.inference.predictor import load
+
+    difference = load(options.run).export(output)
+    print(f"Wrote {options.output} ({output.stat().st_size / 1000:,.0f} kB)")
+    print(f"In onnxruntime it agrees with mlplab predict to within {difference:.0e}.")
+    return 0

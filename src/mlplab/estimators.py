@@ -1,0 +1,223 @@
+"""scikit-learn estimators over the training that `dataset=table` runs."""
+
+import numbers
+import tempfile
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import replace
+from pathlib import Path
+from typing import Any, Self
+
+import numpy as np
+import polars as pl
+from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
+from sklearn.utils import Tags, check_consistent_length, check_random_state
+from sklearn.utils.multiclass import check_classification_targets, type_of_target
+from sklearn.utils.validation import check_array, check_is_fitted, column_or_1d, validate_data
+
+from mlplab.api import as_guest
+from mlplab.config.arguments import for_hydra
+from mlplab.config.composing import Request
+from mlplab.data.table import Table
+from mlplab.errors import UserError
+from mlplab.inference.frames import as_series, is_pandas, named_frame
+from mlplab.inference.predictor import load
+from mlplab.runs.folder import Config, RunFolder
+from mlplab.tables.names import distinct_names, find_column
+from mlplab.tables.schema import Kind
+from mlplab.training import parts
+from mlplab.training.fit import fit
+from mlplab.training.jobs import Job, settle
+
+# Every row is for fitting, and the run folder lasts only until its model is loaded.
+BASE = ("dataset=table", "dataset.test_size=0")
+QUIET = ("++trainer.logger=false", "++trainer.enable_checkpointing=false", "++trainer.enable_progress_bar=false")
+_request = Request()  # its descendants share what Hydra has composed
+
+
+class HeldTable(Table):
+    """A table in memory. The `kinds` of its columns hold unless the settings name others."""
+
+    def __init__(self, frame: pl.DataFrame, kinds: dict[str, Kind], **settings: Any) -> None:
+        super().__init__(**settings)
+        self.frame = frame
+        chosen = self.choices.kinds
+        named = [*filter(None, [self.choices.group]), *(name for names in chosen.values() for name in names)]
+        spoken_for = {find_column(name, frame.columns, "overrides") for name in named}
+        kinds = {name: kind for name, kind in kinds.items() if name not in spoken_for}
+        merged = {kind: (*names, *(n for n in kinds if kinds[n] == kind)) for kind, names in chosen.items()}
+        self.choices = replace(self.choices, kinds=merged)
+
+    def read(self) -> pl.DataFrame:
+        return self.frame
+
+
+class _Estimator(BaseEstimator):
+    """A setting left at None follows the table recipe. `overrides` are any others, as on the command line."""
+
+    def __init__(
+        self,
+        hidden: int | Sequence[int] | None = None,
+        *,
+        max_epochs: int | None = None,
+        folds: int | None = None,
+        lr: float | None = None,
+        batch_size: int | None = None,
+        random_state: int | np.random.RandomState | None = 0,
+        overrides: Sequence[str] = (),
+    ) -> None:
+        self.hidden = hidden
+        self.max_epochs = max_epochs
+        self.folds = folds
+        self.lr = lr
+        self.batch_size = batch_size
+        self.random_state = random_state
+        self.overrides = overrides
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = tags.input_tags.string = True
+        return tags
+
+    def _inputs(self, X: Any, reset: bool) -> pl.DataFrame:
+        if isinstance(X, pl.DataFrame) or (is_pandas(X) and X.ndim == 2):
+            validate_data(self, X, reset=reset, skip_check_array=True)
+            frame = named_frame(X if isinstance(X, pl.DataFrame) else X.rename(columns=str))
+        else:
+            if isinstance(X, list) and np.asarray(X).dtype.kind == "U":
+                X = np.asarray(X, dtype=object)  # or NumPy would turn its numbers into words
+            array = validate_data(self, X, reset=reset, dtype=None, ensure_all_finite=False)
+            frame = pl.DataFrame({f"x{at}": as_series(cells) for at, cells in enumerate(array.T)})
+        assert frame is not None
+        if reset:
+            self._columns = frame.columns
+        frame.columns = self._columns
+        return frame
+
+    def _train(self, X: Any, targets: np.ndarray, task: str) -> None:
+        inputs = self._inputs(X, reset=True)
+        check_consistent_length(inputs, targets)
+        if len(targets) < 2:
+            raise ValueError(f"Training needs more rows than n_samples = {len(targets)}.")
+        columns = targets.reshape(len(targets), -1).T
+        names = distinct_names([*inputs.columns, *["y"] * len(columns)])[inputs.width :]
+        frame = inputs.with_columns(map(pl.Series, names, columns))
+        kinds = _typed_kinds(inputs, getattr(X, "dtypes", inputs.dtypes))
+
+        def build(config: Config) -> Table:
+            held = {"_target_": f"{__name__}.HeldTable", "frame": frame, "kinds": kinds, "target": names}
+            return parts.build({**config["dataset"], **held}, "dataset")
+
+        with _value_errors(), as_guest(), tempfile.TemporaryDirectory() as folder:
+            request = replace(_request, overrides=tuple(for_hydra(self._overrides())))
+            request = request.over([*BASE, f"task={task}", *QUIET])
+            config, data = settle(request.compose(), request, build)
+            (record,) = fit([Job(config, RunFolder(Path(folder)), data=data)])
+            if record.error:
+                raise UserError(record.error)
+            self.predictor_ = load(folder)
+        self.n_iter_, self.validation_scores_ = record.epochs, record.val
+
+    def _overrides(self) -> list[str]:
+        seed = self.random_state
+        settings = {
+            "model.hidden": None if self.hidden is None else np.asarray(self.hidden).tolist(),
+            "trainer.max_epochs": self.max_epochs,
+            "folds": self.folds,
+            "optimizer.lr": self.lr,
+            "dataset.batch_size": self.batch_size,
+            "seed": seed if isinstance(seed, numbers.Integral) else check_random_state(seed).randint(2**31 - 1),
+        }
+        if isinstance(self.overrides, str):
+            raise ValueError(f"overrides takes a list, such as [{self.overrides!r}].")
+        return [*(f"{key}={value}" for key, value in settings.items() if value is not None), *self.overrides]
+
+    def _values(self, X: Any) -> np.ndarray:
+        check_is_fitted(self, "predictor_")
+        with _value_errors():
+            return np.concatenate([batch.values for batch in self.predictor_.batches(self._inputs(X, reset=False))])
+
+
+class MLPClassifier(ClassifierMixin, _Estimator):
+    """Two classes or more, or a matrix of 0 and 1 for several labels. Inputs may hold text, dates and blanks."""
+
+    def fit(self, X: Any, y: Any) -> Self:
+        y = _checked_target(y, dtype=None)
+        check_classification_targets(y)
+        if type_of_target(y) == "multilabel-indicator":
+            self._indicator = y.dtype
+            self.classes_ = np.arange(y.shape[1])
+            self._train(X, (y > 0).astype(int), "multilabel")
+            return self
+        self._indicator = None
+        self.classes_, codes = np.unique(column_or_1d(y, warn=True), return_inverse=True)
+        if len(self.classes_) < 2:
+            raise ValueError(f"y has only one class, {self.classes_[0]!r}, so there is nothing to learn.")
+        self._train(X, codes, "binary" if len(self.classes_) == 2 else "multiclass")
+        return self
+
+    def predict_proba(self, X: Any) -> np.ndarray:
+        values = self._values(X)
+        return values if self._indicator is not None else values[:, np.argsort(self._codes)]
+
+    def predict(self, X: Any) -> np.ndarray:
+        values = self._values(X)
+        answers = self.predictor_.answers(values)
+        decisions = np.stack([answers[name] for name in self.predictor_.prediction_columns], 1)
+        if self._indicator is not None:
+            return decisions.astype(self._indicator)
+        return self.classes_[self._codes[decisions[:, 0]]]
+
+    @property
+    def _codes(self) -> np.ndarray:
+        """The model's classes as positions in `classes_`. Naming the positive class can swap two."""
+        return np.array(self.predictor_.schema.classes, dtype=int)
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.classifier_tags.multi_label = True
+        return tags
+
+
+class MLPRegressor(RegressorMixin, _Estimator):
+    """One target or several, in their own units. Inputs may hold text, dates and blanks."""
+
+    def fit(self, X: Any, y: Any) -> Self:
+        y = _checked_target(y, dtype=np.float64)
+        self._train(X, y, "regression")
+        self._shape = y.shape[1:]
+        return self
+
+    def predict(self, X: Any) -> np.ndarray:
+        return self._values(X).reshape(-1, *self._shape)
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.target_tags.multi_output = True
+        return tags
+
+
+def _typed_kinds(frame: pl.DataFrame, dtypes: Iterable[Any]) -> dict[str, Kind]:
+    """Types in Python are deliberate, so no column of numbers is taken for an id and left out."""
+    kinds: dict[str, Kind] = {}
+    for cells, dtype in zip(frame, dtypes, strict=True):
+        if str(dtype).lower().startswith(("categor", "enum")):
+            kinds[cells.name] = "category"
+        elif cells.dtype.is_numeric():
+            kinds[cells.name] = "number"
+    return kinds
+
+
+def _checked_target(y: Any, dtype: Any) -> np.ndarray:
+    if y is None:
+        raise ValueError("fit requires y to be passed, but the target y is None.")
+    return check_array(y, dtype=dtype, ensure_2d=False, input_name="y")
+
+
+@contextmanager
+def _value_errors() -> Iterator[None]:
+    """What scikit-learn and its users expect of bad input."""
+    try:
+        yield
+    except UserError as error:
+        raise ValueError(str(error)) from error

@@ -1,0 +1,101 @@
+"""Writing a model as ONNX, after running it in onnxruntime beside the predictor."""
+
+from pathlib import Path
+
+import numpy as np
+import onnxruntime
+import polars as pl
+import torch
+
+from mlplab.errors import UserError
+from mlplab.inference import onnx_graph
+from mlplab.inference.predictor import Predictor
+from mlplab.nn.forecasting import WindowScaler
+from mlplab.nn.scaling import Scaler
+from mlplab.nn.table_features import Numbers
+from mlplab.runs import atomic
+from mlplab.tables.encoding import encode_inputs
+
+TOLERANCE = 1e-4
+TRIAL_ROWS = 500
+MOST_BYTES = 2 * 10**9  # of weights: one ONNX file holds no more
+
+
+def export(predictor: Predictor, path: Path) -> float:
+    if sum(tensor.nbytes for tensor in predictor.model.state_dict().values()) > MOST_BYTES:
+        raise UserError("The weights are past the 2 GB that one ONNX file can hold. Train with fewer folds or units.")
+    content = onnx_graph.build(predictor.model).SerializeToString()
+    settings = onnxruntime.SessionOptions()
+    settings.log_severity_level = 4  # its faults come as exceptions too
+    rows = _trial_rows(predictor)
+    try:
+        session = onnxruntime.InferenceSession(content, settings, ["CPUExecutionProvider"])
+        answers = [(part, session.run(None, _feed(predictor, part))) for part in (rows, rows[:1])]
+    except Exception as error:  # its errors share no base class
+        cause = str(error).partition("\n")[0][:300]
+        raise UserError(f"onnxruntime cannot run this network ({cause}). Nothing was written.") from error
+    difference = float(np.max([_difference(predictor, part, answer) for part, answer in answers]))
+    if not difference <= TOLERANCE:
+        raise UserError(
+            f"In onnxruntime the model differs from mlplab's by {difference:.1e}, so nothing was written. "
+            "Check the network for randomness, and for Python that depends on the rows."
+        )
+    atomic.write_bytes(path, content)
+    return difference
+
+
+def _trial_rows(predictor: Predictor) -> pl.DataFrame:
+    """Made up, because a saved model holds no rows: numbers near the usual ones, blanks, and unseen categories."""
+    schema, random = predictor.schema, np.random.default_rng(0)
+    shape = (TRIAL_ROWS, len(schema.inputs))
+    if schema.image:
+        pixels = random.integers(schema.image.brightest + 1, size=shape) * (random.random(shape) < 0.2)
+        return pl.from_numpy(pixels, predictor.columns, orient="row")
+    centre, spread = _usual_values(predictor)
+    numbers = np.where(random.random(shape) < 0.1, np.nan, centre + spread * random.standard_normal(shape))
+    columns = {}
+    for column, values in zip(schema.inputs, numbers.T, strict=True):
+        if onnx_graph.is_text(column):
+            columns[column.name] = pl.Series(random.choice([*onnx_graph.spellings(column), "never seen"], TRIAL_ROWS))
+        elif column.kind == "date":
+            columns[column.name] = pl.Series(values * 86_400_000).cast(pl.Int64, strict=False).cast(pl.Datetime("ms"))
+        else:
+            columns[column.name] = pl.Series(values)
+    return pl.DataFrame(columns)
+
+
+def _usual_values(predictor: Predictor) -> tuple[np.ndarray, np.ndarray]:
+    """Each input's centre and spread. Far from them, float32 rounding alone would pass the tolerance."""
+    centre, spread = np.zeros(len(predictor.columns)), np.ones(len(predictor.columns))
+    for part in predictor.model.members[0].preprocessor.modules():
+        if isinstance(part, Scaler):
+            centre[:], spread[:] = part.mean.numpy(), part.spread.numpy()
+        elif isinstance(part, WindowScaler):
+            centre[:], spread[:] = part.offset[0].item(), part.spread[1].item()
+        elif isinstance(part, Numbers):
+            at, scale = part.positions.numpy(), part.scale.numpy()[: len(part.positions)]
+            centre[at], spread[at] = part.median.numpy()[: len(at)], 1 / np.where(scale > 0, scale, 1)
+    return centre, spread
+
+
+def _feed(predictor: Predictor, rows: pl.DataFrame) -> dict[str, np.ndarray]:
+    schema, raw = predictor.schema, encode_inputs(predictor.schema, rows).values
+    if schema.image:
+        return {onnx_graph.IMAGE: raw.reshape(-1, schema.image.height, schema.image.width).astype(np.float32)}
+    return {
+        column.name: rows.get_column(column.name).to_numpy() if onnx_graph.is_text(column) else values
+        for column, values in zip(schema.inputs, raw.T, strict=True)
+    }
+
+
+def _difference(predictor: Predictor, rows: pl.DataFrame, answer: list[np.ndarray]) -> float:
+    """Of probabilities; of numbers, in units of the target's spread or of their own size, if that is larger."""
+    values = predictor.values(encode_inputs(predictor.schema, rows).values)
+    theirs, head = answer[-1].reshape(values.shape), predictor.model.head
+    if not predictor.schema.classes:
+        zero, one = (head.decode(torch.full((1, values.shape[1]), level)).numpy() for level in (0.0, 1.0))
+        gaps = np.abs(theirs - values) / np.maximum(one - zero, np.abs(values - zero))
+        return np.where(np.isnan(values) & np.isnan(theirs), 0, gaps).max()
+    # Labels are checked against the file's own probabilities, since rounding can tip a row at the threshold.
+    labels = predictor.table(theirs)[:, : len(predictor.schema.targets)].to_numpy()
+    return np.abs(theirs - values).max() if (labels == answer[0].reshape(labels.shape)).all() else 1.0

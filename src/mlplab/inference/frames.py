@@ -1,0 +1,89 @@
+"""Rows held in Python, as the Polars frame that a file of them would give."""
+
+import datetime
+import sys
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from mlplab.errors import UserError
+from mlplab.tables.names import distinct_names, listed
+from mlplab.tables.schema import Schema
+
+ALIKE = ({str}, {bool}, {datetime.date}, {datetime.datetime})
+
+
+def is_pandas(rows: Any) -> bool:
+    return "pandas" in sys.modules and isinstance(rows, sys.modules["pandas"].DataFrame | sys.modules["pandas"].Series)
+
+
+def named_frame(rows: Any) -> pl.DataFrame | None:
+    """Of a DataFrame, a dict of columns, a dict that is one row, or a list of those. None where no column is named."""
+    if isinstance(rows, pl.LazyFrame):
+        rows = rows.collect()
+    if isinstance(rows, pl.DataFrame):
+        return _frame(rows.columns, rows.get_columns())
+    if is_pandas(rows):
+        if rows.ndim == 1:  # one row of a DataFrame
+            return named_frame(rows.to_dict()) if all(isinstance(name, str) for name in rows.index) else None
+        numbered = list(rows.columns) == list(range(rows.shape[1]))
+        return None if numbered else _frame(rows.columns, [as_series(cells) for _, cells in rows.items()])
+    if isinstance(rows, Mapping):
+        return _frame(rows, [as_series(cells if np.ndim(cells) else [cells]) for cells in rows.values()])
+    if isinstance(rows, Sequence) and rows and all(isinstance(row, Mapping) for row in rows):
+        names = list(dict.fromkeys(name for row in rows for name in row))
+        return _frame(names, [as_series([row.get(name) for row in rows]) for name in names])
+    return None
+
+
+def to_frame(rows: Any, schema: Schema) -> pl.DataFrame:
+    """Columns without names are the model's inputs, in their order."""
+    if (frame := named_frame(rows)) is not None:
+        return frame
+    array = np.asarray(rows, dtype=object if isinstance(rows, Sequence) else None)  # a list may mix words and numbers
+    names = [column.name for column in schema.inputs]
+    if schema.series and array.shape[1:] in ((), (1,)):
+        names = [schema.targets[0].name]
+    one_row = (schema.image.height, schema.image.width) if schema.image else (len(names),)
+    if array.shape in (one_row, (len(names),), (0,)) or array.shape[1:] == one_row or len(names) == array.ndim == 1:
+        array = array.reshape(-1, len(names))
+    if array.shape[1:] != (len(names),):
+        raise UserError(
+            f"The rows have the shape {array.shape}, but the model takes {len(names)} columns: {listed(names, 20)}. "
+            "Give these in this order, or a DataFrame that names them."
+        )
+    return _frame(names, [as_series(cells) for cells in array.T])
+
+
+def as_series(cells: Any) -> pl.Series:
+    """Polars' own conversion from pandas needs PyArrow, and refuses a column of mixed types."""
+    if isinstance(cells, pl.Series):
+        return cells
+    if is_pandas(cells):
+        if getattr(cells.dtype, "tz", None):
+            cells = cells.dt.tz_convert(None)
+        typed = isinstance(cells.dtype, np.dtype) and cells.dtype.kind != "O"
+        cells = cells.to_numpy() if typed else cells.astype(object).where(cells.notna(), None).to_numpy()
+    if isinstance(cells, np.ndarray) and cells.dtype.kind in "biufM":
+        return pl.Series(cells.astype("datetime64[ms]") if cells.dtype.kind == "M" else cells)
+    cells = [_plain(cell) for cell in cells]
+    types = set(map(type, cells)) - {type(None)}
+    if types in ALIKE:
+        return pl.Series(cells)
+    if types <= {int, float} and all(abs(cell) <= 2**53 for cell in cells if isinstance(cell, int)):
+        return pl.Series(cells, dtype=pl.Float64)
+    return pl.Series([None if cell is None else str(cell) for cell in cells], dtype=pl.String)
+
+
+def _plain(cell: Any) -> Any:
+    if isinstance(cell, np.generic):
+        cell = (cell.astype("datetime64[ms]") if isinstance(cell, np.datetime64) else cell).item()
+    return None if type(cell).__name__ == "NAType" or cell != cell else cell
+
+
+def _frame(names: Any, columns: Sequence[pl.Series]) -> pl.DataFrame:
+    if len(set(map(len, columns))) > 1:
+        raise UserError("The columns differ in length. Give each one value for every row.")
+    return pl.DataFrame(dict(zip(distinct_names([str(name) for name in names]), columns, strict=True)))

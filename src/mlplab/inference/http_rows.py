@@ -1,0 +1,156 @@
+"""The JSON that the server takes and gives, and its description for OpenAPI."""
+
+import math
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import pydantic_core
+
+from mlplab.errors import UserError
+from mlplab.inference.frames import to_frame
+from mlplab.inference.predictor import VALUES_AT_ONCE, Predictor
+from mlplab.tables.cells import BadCell
+from mlplab.tables.encoding import Encoded, encode_inputs
+from mlplab.tables.schema import Column
+
+MOST_ROWS = 10_000
+MOST_FAULTS = 20
+Json = dict[str, Any]
+
+
+class Refusal(Exception):
+    """Its faults have the form of FastAPI's own: where, what, and of which type."""
+
+    def __init__(self, faults: Sequence[Json], status: int = 422) -> None:
+        self.faults = faults
+        self.status = status
+
+
+def fault(message: str, kind: str, *place: str | int) -> Json:
+    return {"loc": ["body", *place], "msg": message, "type": kind}
+
+
+def refusal_of(error: UserError, *place: str, status: int = 422) -> Refusal:
+    cell = (error.row, error.column) if isinstance(error, BadCell) else ()
+    return Refusal([fault(str(error), "value_error", *place, *cell)], status)
+
+
+def most_rows(predictor: Predictor, limit: int) -> int:
+    """Lower for a model whose rows or answers are very wide."""
+    return min(limit, 2 * VALUES_AT_ONCE // max(len(predictor.schema.inputs), predictor.model.head.outputs))
+
+
+class JsonRows:
+    def __init__(self, predictor: Predictor) -> None:
+        self.predictor = predictor
+        self.schema = schema = predictor.schema
+        self.most = most_rows(predictor, MOST_ROWS)
+        self._codes = [(column.name, _plain_codes(column)) for column in schema.inputs]
+        self._names = dict.fromkeys(predictor.columns)
+
+    def read(self, body: bytes) -> Encoded:
+        rows = self._parse(body)
+        if (raw := self._encode_plain(rows)) is not None:
+            return Encoded(raw, {})
+        wanted = self._wanted(rows[0])
+        self._check(rows, wanted)
+        try:
+            columns = [{name: row[name] for name in wanted} for row in rows]
+            return encode_inputs(self.schema, to_frame(columns, self.schema))
+        except UserError as error:
+            raise refusal_of(error, "rows") from error
+
+    def write(self, encoded: Encoded, values: np.ndarray) -> bytes:
+        try:
+            self.predictor.refuse_overflow(encoded.values, values)
+        except UserError as error:
+            raise refusal_of(error, "rows") from error
+        columns = {name: cells.tolist() for name, cells in self.predictor.answers(values).items()}
+        for name, labels in self.predictor.labels.items():
+            columns[name] = [labels[code] for code in columns[name]]
+        predictions = [dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)]
+        return pydantic_core.to_json({"predictions": predictions, "unknown": encoded.unknown}, inf_nan_mode="null")
+
+    def _parse(self, body: bytes) -> list[Any]:
+        try:
+            content = pydantic_core.from_json(body)
+        except ValueError as error:
+            raise Refusal([fault(f"The body is not JSON: {error}.", "json_invalid")]) from error
+        if not isinstance(content, dict) or not isinstance(rows := content.get("rows"), list):
+            raise Refusal([fault('Send {"rows": [{"column": value}]}.', "missing", "rows")])
+        if len(rows) > self.most:
+            raise Refusal([fault(f"Send at most {self.most:,} rows at once.", "too_long", "rows")], 413)
+        return rows
+
+    def _encode_plain(self, rows: list[Any]) -> np.ndarray | None:
+        """The quick way, without a DataFrame: None unless each cell is null, a number, or a category as it is known."""
+        try:
+            cells = [row[name] if codes is None else codes[row[name]] for row in rows for name, codes in self._codes]
+            if not set(map(type, cells)) <= {float, int, type(None)}:
+                return None
+            raw = np.array(cells, dtype=float).reshape(-1, len(self._codes))
+        except (KeyError, TypeError, OverflowError):
+            return None
+        return None if np.isinf(raw).any() else raw
+
+    def _wanted(self, row: Any) -> Mapping[str, None]:
+        """A series comes as its values, the oldest first, or else as the lags of each row."""
+        if not (series := self.schema.series) or (isinstance(row, dict) and self.schema.inputs[0].name in row):
+            return self._names
+        times = [series.time.name] if series.time and isinstance(row, dict) and series.time.name in row else []
+        return dict.fromkeys([self.schema.targets[0].name, *times])
+
+    def _check(self, rows: list[Any], wanted: Mapping[str, None]) -> None:
+        faults = []
+        for at, row in enumerate(rows):
+            if not isinstance(row, dict):
+                faults.append(fault("A row is an object of columns and their values.", "dict_type", "rows", at))
+            else:
+                for name in wanted:
+                    if name not in row:
+                        faults.append(fault(f"{name} is missing. Send null for a blank.", "missing", "rows", at, name))
+                    elif isinstance(row[name], list | dict):
+                        faults.append(fault(f"{name} must be a single value.", "value_error", "rows", at, name))
+            if len(faults) >= MOST_FAULTS:
+                break
+        if faults:
+            raise Refusal(faults[:MOST_FAULTS])
+
+    def request_schema(self) -> Json:
+        forms = [self.schema.targets, self.schema.inputs] if self.schema.series else [self.schema.inputs]
+        rows = [_object({column.name: _cell_schema(column) for column in columns}) for columns in forms]
+        row = rows[0] if len(rows) == 1 else {"anyOf": rows}
+        return _object({"rows": {"type": "array", "maxItems": self.most, "items": row}})
+
+    def response_schema(self) -> Json:
+        predictor = self.predictor
+        columns: Json = {name: {"type": ["number", "null"]} for name in predictor.prediction_columns}
+        columns |= {name: {"type": "string", "enum": labels} for name, labels in predictor.labels.items()}
+        columns |= {name: {"type": "number", "minimum": 0, "maximum": 1} for name in predictor.probability_columns}
+        unknown = {
+            "type": "object",
+            "additionalProperties": {"type": "integer"},
+            "description": "By column, how many cells hold a category that was unseen or rare in training.",
+        }
+        return _object({"predictions": {"type": "array", "items": _object(columns)}, "unknown": unknown})
+
+
+def _plain_codes(column: Column) -> Mapping[str | None, float] | None:
+    if column.kind == "number":
+        return None
+    return {None: math.nan, **{word: code for code, word in enumerate(column.categories or column.words)}}
+
+
+def _object(properties: Json) -> Json:
+    return {"type": "object", "properties": properties, "required": list(properties)}
+
+
+def _cell_schema(column: Column) -> Json:
+    if column.kind == "number":
+        return {"type": ["number", "null"]}
+    if column.kind == "date":
+        return {"type": ["string", "null"], "description": "Such as 2024-01-31 or 2024-01-31T12:00:00."}
+    known = {"type": "string", "enum": column.categories or column.words}
+    other = {"type": "boolean"} if column.kind == "boolean" else {"type": "string", "description": "Counts as unknown."}
+    return {"anyOf": [known, other, {"type": "null"}]}

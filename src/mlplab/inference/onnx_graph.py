@@ -1,0 +1,200 @@
+"""A model as one ONNX graph: named columns, then the torch model as it is, then labels."""
+
+import io
+import json
+import logging
+import warnings
+from collections.abc import Callable, Sequence
+from contextlib import redirect_stderr
+from importlib.metadata import version
+from typing import Any
+
+import numpy as np
+import onnx
+import polars as pl
+import torch
+from onnx import TensorProto, helper, numpy_helper
+from torch import Tensor, nn
+
+from mlplab.errors import UserError
+from mlplab.inference.predictor import blank_without_history
+from mlplab.nn.model import Model, average
+from mlplab.tables.cells import BLANK, NO_NUMBER, TRUTH
+from mlplab.tables.encoding import encode_inputs
+from mlplab.tables.names import distinct_names
+from mlplab.tables.schema import Column, Schema
+
+OPSET, ML_OPSET = 20, 2
+INNER = "mlplab:"  # keeps the graph's own names apart from the users' columns
+IMAGE = "image"
+
+
+def is_text(column: Column) -> bool:
+    return column.kind in ("category", "boolean")
+
+
+def output_names(schema: Schema) -> list[str]:
+    """An output gets the suffix _2 if an input has its name."""
+    inputs, outputs = [column.name for column in schema.inputs], ["prediction", "probabilities"]
+    return distinct_names([*inputs, *outputs[: 1 + bool(schema.classes)]])[len(inputs) :]
+
+
+def spellings(column: Column) -> list[str]:
+    """ONNX looks text up exactly, so each word is listed in the other ways that it is often written."""
+    words = [*column.categories, *column.words, *BLANK, *column.blanks]
+    if column.kind == "boolean":
+        words += [*TRUTH, *sorted(NO_NUMBER)]
+    words += [f"{word}.0" for word in words if word.lstrip("-").isdigit()]
+    cased = (form for word in words for form in (word, word.lower(), word.upper(), word.title()))
+    return list(dict.fromkeys(form for word in cased for form in (word, f" {word}")))
+
+
+class _Graph:
+    def __init__(self) -> None:
+        self.nodes: list[onnx.NodeProto] = []
+        self.weights: list[TensorProto] = []
+
+    def add(self, operator: str, *inputs: str, output: str | None = None, **attributes: Any) -> str:
+        output = output or f"{INNER}{len(self.nodes)}"
+        self.nodes.append(helper.make_node(operator, inputs, [output], **attributes))
+        return output
+
+    def constant(self, value: Any, name: str | None = None) -> str:
+        name = f"{INNER}{name or f'constant_{len(self.weights)}'}"
+        self.weights.append(numpy_helper.from_array(np.asarray(value), name))
+        return name
+
+    def call(self, traced: onnx.GraphProto, name: str, *inputs: str) -> list[str]:
+        """Adds a copy of the traced graph, and returns its outputs."""
+        own = onnx.compose.add_prefix_graph(traced, f"{INNER}{name}/")
+        for given, wanted in zip(inputs, own.input, strict=True):
+            self.add("Identity", given, output=wanted.name)
+        for node in own.node:  # the exporter notes stack traces, which hold this machine's paths
+            node.ClearField("metadata_props")
+        self.nodes += own.node
+        self.weights += own.initializer
+        return [output.name for output in own.output]
+
+
+def build(model: Model) -> onnx.ModelProto:
+    """Members differ only in their weights, so one is traced, which takes seconds, and its graph is copied."""
+    schema, graph = model.blueprint.schema, _Graph()
+    rows = torch.zeros(7, len(schema.inputs), dtype=torch.float64)
+    first = model.members[0]
+    state = first.state_dict()
+
+    def member(raw: Tensor, *weights: Tensor) -> Tensor:
+        return torch.func.functional_call(first, dict(zip(state, weights, strict=True)), raw, tie_weights=False)
+
+    def ensemble(raw: Tensor, *each: Tensor) -> tuple[Tensor, Tensor]:
+        values = blank_without_history(schema, raw, average(each))
+        return values.clone(), model.head.decide(values).clone()
+
+    inputs, raw = _read_inputs(graph, schema)
+    traced, each = _trace(member, model, [rows], [tensor.clone() for tensor in state.values()]), []
+    for number, own in enumerate(model.members):
+        weights = [graph.constant(value, f"members.{number}.{name}") for name, value in own.state_dict().items()]
+        each += graph.call(traced, f"member_{number}", raw, *weights)
+    traced = _trace(ensemble, model, [rows, *(own(rows).detach() for own in model.members)])
+    outputs = _write_outputs(graph, schema, *graph.call(traced, "ensemble", raw, *each))
+
+    result = helper.make_model_gen_version(
+        helper.make_graph(graph.nodes, "mlplab", inputs, outputs, graph.weights),
+        opset_imports=[helper.make_opsetid("", OPSET), helper.make_opsetid("ai.onnx.ml", ML_OPSET)],
+        producer_name="mlplab",
+        producer_version=version("mlplab"),
+    )
+    helper.set_model_props(result, {name: json.dumps(value) for name, value in _description(schema).items()})
+    return result
+
+
+def _description(schema: Schema) -> dict[str, Any]:
+    return {
+        "targets": [target.name for target in schema.targets],
+        "classes": schema.classes if len(schema.targets) == 1 else [target.categories for target in schema.targets],
+        "kinds": {} if schema.image else {column.name: column.kind for column in schema.inputs},
+    }
+
+
+class _Traced(nn.Module):
+    """The exporter takes only modules, and finds the function's buffers through `owner`."""
+
+    def __init__(self, function: Callable[..., Any], owner: nn.Module) -> None:
+        super().__init__()
+        self.function = function
+        self.owner = owner
+
+    def forward(self, by_row: list[Tensor], fixed: list[Tensor]) -> Any:
+        return self.function(*by_row, *fixed)
+
+
+def _trace(
+    function: Callable[..., Any], model: Model, by_row: Sequence[Tensor], fixed: Sequence[Tensor] = ()
+) -> onnx.GraphProto:
+    """The tensors `by_row` may have any number of rows."""
+    shapes = ([{0: torch.export.Dim.DYNAMIC} for _ in by_row], [None for _ in fixed])
+    module, disabled = _Traced(function, model.members[0]).eval(), logging.root.manager.disable
+    logging.disable(logging.CRITICAL)
+    try:
+        with warnings.catch_warnings(action="ignore"), torch.no_grad(), redirect_stderr(io.StringIO()):
+            program = torch.onnx.export(
+                module, (list(by_row), list(fixed)), dynamic_shapes=shapes, opset_version=OPSET, verbose=False
+            )
+    except torch.onnx.OnnxExporterError as error:
+        cause = str(error.__cause__ or error).strip().partition("\n")[0][:200]
+        raise UserError(
+            f"torch cannot export this network ({cause}). Keep its forward to torch operations that do not branch "
+            "on the values or on the number of rows."
+        ) from error
+    finally:
+        logging.disable(disabled)
+    assert program is not None
+    return program.model_proto.graph
+
+
+def _read_inputs(graph: _Graph, schema: Schema) -> tuple[list[onnx.ValueInfoProto], str]:
+    """The graph's inputs, and the name of the raw rows that they become."""
+    if image := schema.image:
+        raw = graph.add("Cast", graph.add("Flatten", IMAGE), to=TensorProto.DOUBLE)
+        return [helper.make_tensor_value_info(IMAGE, TensorProto.FLOAT, ["rows", image.height, image.width])], raw
+    axis = graph.constant([1])
+    slots = [_codes(graph, column) if is_text(column) else column.name for column in schema.inputs]
+    joined = graph.add("Concat", *(graph.add("Unsqueeze", slot, axis) for slot in slots), axis=1)
+    raw = graph.add("Where", graph.add("IsInf", joined), graph.constant(np.nan), joined)
+    types = [TensorProto.STRING if is_text(column) else TensorProto.DOUBLE for column in schema.inputs]
+    return [
+        helper.make_tensor_value_info(column.name, kind, ["rows"])
+        for column, kind in zip(schema.inputs, types, strict=True)
+    ], raw
+
+
+def _codes(graph: _Graph, column: Column) -> str:
+    """The codes come from the encoder that the predictor uses; the last is that of a word it has never seen."""
+    keys = spellings(column)
+    cells = pl.DataFrame({column.name: [*keys, INNER]})
+    *codes, unknown = encode_inputs(Schema((column,), ()), cells).values[:, 0].tolist()
+    found = graph.add(
+        "LabelEncoder", column.name, domain="ai.onnx.ml", keys_strings=keys, values_floats=codes, default_float=unknown
+    )
+    return graph.add("Cast", found, to=TensorProto.DOUBLE)
+
+
+def _write_outputs(graph: _Graph, schema: Schema, values: str, decisions: str) -> list[onnx.ValueInfoProto]:
+    names, targets = output_names(schema), schema.targets
+    if schema.classes:
+        labels: Sequence[str] = [label for target in targets for label in target.categories]
+        firsts = graph.constant(np.arange(len(targets)) * len(schema.classes))
+        decisions = graph.add(
+            "LabelEncoder",
+            graph.add("Add", decisions, firsts),
+            domain="ai.onnx.ml",
+            keys_int64s=range(len(labels)),
+            values_strings=labels,
+        )
+        graph.add("Identity", values, output=names[1])
+    several = len(targets) > 1
+    graph.add("Reshape", decisions, graph.constant([-1, len(targets)] if several else [-1]), output=names[0])
+    kind = TensorProto.STRING if schema.classes else TensorProto.DOUBLE
+    outputs = [helper.make_tensor_value_info(names[0], kind, ["rows", len(targets)] if several else ["rows"])]
+    width = len(targets) if several else len(schema.classes)
+    return outputs + [helper.make_tensor_value_info(name, TensorProto.DOUBLE, ["rows", width]) for name in names[1:]]

@@ -1,0 +1,203 @@
+// Names, labels and cells reach the page only as text nodes, never as markup.
+
+const MOST_BARS = 12;
+const $ = (id) => document.getElementById(id);
+const model = await (await fetch("model")).json();
+const turns = new Map();
+
+function element(tag, properties = {}, ...children) {
+  const node = Object.assign(document.createElement(tag), properties);
+  node.append(...children);
+  return node;
+}
+
+const note = (text) => element("p", { className: "note" }, text);
+const shown = (value) => value.toLocaleString("en", Math.abs(value) < 1000 ? { maximumSignificantDigits: 5 } : { maximumFractionDigits: 1 });
+
+async function post(path, body) {
+  const response = await fetch(path, { method: "POST", body }).catch(() => {
+    throw new Error("The server does not answer. Is mlplab serve still running?");
+  });
+  if (response.ok) return response;
+  const faults = (await response.json().catch(() => ({}))).detail ?? [{ msg: response.statusText, loc: [] }];
+  throw new Error(faults.map((fault) => fault.msg).join(" "), { cause: faults.map((fault) => fault.loc.at(-1)) });
+}
+
+// Fills `place` with what `work` returns, or with its error, unless a later request has overtaken it.
+async function show(place, work) {
+  const turn = {};
+  turns.set(place, turn);
+  const nodes = await work().catch((error) => [element("p", { className: "fault", role: "alert" }, error.message)]);
+  if (turns.get(place) === turn) place.replaceChildren(...nodes);
+}
+
+function describe(row, unknown) {
+  const several = model.targets.length > 1;
+  const answers = model.prediction_columns.map((name, at) => {
+    const value = row[name] ?? "No forecast";
+    const caption = several ? [element("span", { className: "note" }, model.targets[at].name)] : [];
+    return element("p", { className: "answer" }, ...caption, typeof value === "number" ? shown(value) : value);
+  });
+  let shares = model.probability_columns.map((name, at) => {
+    const label = model.targets[several ? at : 0].categories[several ? 1 : at];
+    const chosen = row[model.prediction_columns[several ? at : 0]] === label;
+    return { label: several ? `${model.targets[at].name}: ${label}` : label, share: row[name], chosen };
+  });
+  if (!several && shares.length > MOST_BARS) shares = shares.sort((a, b) => b.share - a.share).slice(0, MOST_BARS);
+  return [...answers, element("div", { className: "bars" }, ...shares.flatMap(bar)), ...unknownNote(unknown)];
+}
+
+function bar({ label, share, chosen }) {
+  const filled = element("div", { className: chosen ? "bar chosen" : "bar" });
+  filled.style.width = `${100 * share}%`;
+  return [
+    element("span", {}, label),
+    element("div", { className: "track" }, filled),
+    element("span", { className: "share" }, `${(100 * share).toFixed(1)}%`),
+  ];
+}
+
+function unknownNote(unknown) {
+  const counts = Object.entries(unknown).map(([name, count]) => `${name} (${count})`);
+  return counts.length ? [note(`Categories unseen or rare in training count as unknown: ${counts.join(", ")}.`)] : [];
+}
+
+function control(column) {
+  if (column.kind === "number") return element("input", { type: "number", step: "any" });
+  if (column.kind === "date") return element("input", { placeholder: "2024-01-31" });
+  const words = column.kind === "boolean" ? column.words : column.categories;
+  return element("select", {}, ...["", ...words].map((word) => new Option(word, word)));
+}
+
+const field = (label, input) => element("label", { className: "field" }, element("span", {}, label), input);
+
+function setUpForm() {
+  const controls = new Map(model.inputs.map((column) => [column.name, control(column)]));
+  const history = element("textarea", { rows: 6, required: true });
+  const target = model.targets[0].name;
+  const read = (input) => (input.value === "" ? null : input.type === "number" ? input.valueAsNumber : input.value);
+  const rows = () =>
+    model.is_series
+      ? [...history.value.trim().split(/\s*[;\n]\s*|,?\s+/), null].map((value) => ({ [target]: value }))
+      : [Object.fromEntries([...controls].map(([name, input]) => [name, read(input)]))];
+
+  if (model.is_series) {
+    $("entry").querySelector("h2").textContent = "The next value";
+    $("fields").append(field(`The last ${model.inputs.length} values of ${target}, the oldest first`, history));
+    $("hint").textContent = "Separate them by spaces or lines.";
+  } else {
+    const label = (column) => (column.unit ? `${column.name} (${column.unit})` : column.name);
+    $("fields").append(...model.inputs.map((column) => field(label(column), controls.get(column.name))));
+  }
+  $("form").onsubmit = async (event) => {
+    event.preventDefault();
+    controls.forEach((input) => input.removeAttribute("aria-invalid"));
+    await show($("result"), async () => {
+      const response = await post("predict", JSON.stringify({ rows: rows() })).catch((error) => {
+        error.cause?.forEach((name) => controls.get(name)?.setAttribute("aria-invalid", "true"));
+        throw error;
+      });
+      const { predictions, unknown } = await response.json();
+      return describe(predictions.at(-1), unknown);
+    });
+    $("outcome").scrollIntoView({ block: "nearest" });
+  };
+  $("entry").hidden = false;
+  $("result").append(note("Fill in the form and press Predict."));
+}
+
+async function upload(file, answer) {
+  if (file.size > model.most_bytes) throw new Error(`${file.name} is too large. Split it, or use mlplab predict.`);
+  const body = new FormData();
+  body.append("file", file);
+  const settings = [...new FormData($("settings"))].filter(([, value]) => value);
+  return post(`predict/file?${new URLSearchParams([...settings, ["answer", answer]])}`, body);
+}
+
+async function describePicture(file) {
+  const { rows, unknown, pixels } = await (await upload(file, "preview")).json();
+  const { width, height, brightest } = model.image;
+  const canvas = element("canvas", { width, height });
+  const greys = pixels.flatMap((pixel) => [...Array(3).fill((255 * pixel) / brightest), 255]);
+  canvas.getContext("2d").putImageData(new ImageData(new Uint8ClampedArray(greys), width), 0, 0);
+  return [element("div", { className: "seen note" }, "The model sees", canvas), ...describe(rows[0], unknown)];
+}
+
+async function describeTable(file) {
+  const { count, columns, rows, unknown } = await (await upload(file, "preview")).json();
+  const outputs = [...model.prediction_columns, ...model.probability_columns].filter((name) => columns.includes(name));
+  const order = [...new Set([...outputs, ...columns])];
+  const cell = (value) =>
+    typeof value === "number" ? element("td", { className: "number" }, shown(value)) : element("td", {}, value ?? "");
+  const head = order.map((name) => element("th", { className: outputs.includes(name) ? "output" : "" }, name));
+  const body = rows.map((row) => element("tr", {}, ...order.map((name) => cell(row[name]))));
+  const download = element("button", { id: "download", type: "button" }, "Download CSV");
+  download.onclick = () =>
+    save(file).catch((error) => download.after(element("span", { className: "fault" }, error.message)));
+  const extent = `${count.toLocaleString("en")} row${count === 1 ? "" : "s"}${count > rows.length ? `; the first ${rows.length} are shown` : ""}`;
+  return [
+    element("p", {}, download, element("span", { className: "note" }, extent)),
+    ...unknownNote(unknown),
+    element("div", { className: "scroll" }, element("table", {}, element("tr", {}, ...head), ...body)),
+  ];
+}
+
+async function save(file) {
+  // Without the byte-order mark, Excel would misread every letter beyond ASCII.
+  const href = URL.createObjectURL(new Blob(["\ufeff", await (await upload(file, "csv")).blob()], { type: "text/csv" }));
+  element("a", { href, download: "predictions.csv" }).click();
+  setTimeout(() => URL.revokeObjectURL(href), 60_000);
+}
+
+function setUpUpload() {
+  const table = `CSV, Excel or Parquet, up to ${model.most_bytes / 2 ** 20} MiB and ${model.most_file_rows.toLocaleString("en")} rows`;
+  $("accepts").textContent = model.image ? "A picture of any size, or a table of pixels" : table;
+  $("reading").hidden = Boolean(model.image);
+  $("file").onchange = $("settings").onchange = async () => {
+    const [file] = $("file").files;
+    if (!file) return;
+    if (model.image && file.type.startsWith("image/")) {
+      await show($("result"), () => describePicture(file));
+      $("outcome").scrollIntoView({ block: "nearest" });
+    } else {
+      $("table").replaceChildren(note("Reading…"));
+      await show($("table"), () => describeTable(file));
+    }
+  };
+}
+
+function setUpPad() {
+  const pad = $("pad");
+  const pen = Object.assign(pad.getContext("2d"), { lineWidth: 18, lineCap: "round", lineJoin: "round" });
+  const place = (event) => [event.offsetX, event.offsetY].map((offset) => (offset * pad.width) / pad.clientWidth);
+  let last = null;
+  const draw = (event) => {
+    pen.beginPath();
+    pen.moveTo(...last);
+    pen.lineTo(...(last = place(event)));
+    pen.stroke();
+  };
+  pad.onpointerdown = (event) => {
+    pad.setPointerCapture(event.pointerId);
+    last = place(event).map((position) => position + 0.1); // a line of no length would leave no dot
+    draw(event);
+  };
+  pad.onpointermove = (event) => last && draw(event);
+  pad.onpointerup = pad.onpointercancel = () => {
+    if (last) pad.toBlob((blob) => show($("result"), () => describePicture(new File([blob], "drawing.png"))));
+    last = null;
+  };
+  $("clear").onclick = () => {
+    Object.assign(pen, { fillStyle: "#fff" }).fillRect(0, 0, pad.width, pad.height);
+    show($("result"), async () => [note("Draw on the pad, or choose a picture.")]);
+  };
+  $("clear").click();
+  $("drawing").hidden = false;
+}
+
+const targets = model.targets.map((column) => column.name).join(", ");
+const inputs = `${model.inputs.length} ${model.is_series ? "earlier value" : "column"}${model.inputs.length === 1 ? "" : "s"}`;
+document.title = $("title").textContent = `${model.is_series ? "Forecast" : "Predict"} ${targets}`;
+$("about").textContent = `An mlplab model of ${model.image ? `${model.image.width} × ${model.image.height} pixels` : inputs}.`;
+(model.image ? setUpPad : setUpForm)();
+setUpUpload();

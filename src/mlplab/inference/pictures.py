@@ -1,0 +1,155 @@
+"""Users' pictures, made to look like the training images: a light subject on black, scaled and centred."""
+
+from collections.abc import Iterator
+from pathlib import Path
+
+import numpy as np
+import PIL.Image
+import PIL.ImageOps
+import polars as pl
+from scipy import ndimage
+
+from mlplab.errors import UserError
+from mlplab.inference.predictor import PICTURES
+from mlplab.tables.names import listed
+from mlplab.tables.schema import Image, Schema
+
+MOST_PIXELS = 80_000_000
+WORKING_SIZE = 1024
+FILES_AT_ONCE = 1024
+FAINTEST = 0.08  # of the range from black to white; below it a picture counts as empty
+THINNEST_STROKE = 0.11  # of the subject's size; a fine pen would fade away when the picture is reduced
+
+
+def read_pictures(path: Path, schema: Schema, labelled: bool = False) -> Iterator[pl.DataFrame]:
+    """Rows with `file` and the pixels. Labelled pictures lie in folders named for their classes."""
+    assert schema.image
+    files = _find(path) if path.is_dir() else [path]
+    for start in range(0, len(files), FILES_AT_ONCE):
+        own = files[start : start + FILES_AT_ONCE]
+        pixels = np.stack([read_picture(file, schema.image).ravel() for file in own])
+        names = [file.relative_to(path).as_posix() if path.is_dir() else file.name for file in own]
+        frame = pl.from_numpy(pixels, [column.name for column in schema.inputs], orient="row")
+        frame.insert_column(0, pl.Series("file", [name.encode(errors="replace").decode() for name in names]))
+        if labelled:
+            frame = frame.with_columns(pl.Series(schema.targets[0].name, [_label(file, schema) for file in own]))
+        yield frame
+
+
+def _find(folder: Path) -> list[Path]:
+    files = [
+        file
+        for file in sorted(folder.rglob("*"))
+        if file.suffix.lower() in PICTURES and not any(part[0] == "." for part in file.relative_to(folder).parts)
+    ]
+    if not files:
+        raise UserError(f"{folder} holds no pictures. Save them as PNG, JPEG, WebP, BMP, GIF or TIFF.")
+    return files
+
+
+def _label(file: Path, schema: Schema) -> str:
+    folders = {label.replace("/", "_"): label for label in schema.classes}
+    if (name := file.absolute().parent.name) not in folders:
+        raise UserError(f"{file} has no label. Put each picture in a folder named for its class: {listed(folders)}.")
+    return folders[name]
+
+
+def read_picture(path: Path, image: Image) -> np.ndarray:
+    colours = _decode(path)
+    grey = colours @ [0.299, 0.587, 0.114]
+    is_prepared = grey.shape == (image.height, image.width) and np.median(grey[_border(grey.shape)]) == 0
+    if image.extent is None or is_prepared:
+        return (_resized(grey, image.height, image.width) * image.brightest).round()
+    ink = _ink(colours)
+    if ink.max() < FAINTEST:
+        raise UserError(f"{path} shows nothing but its background. Remove it, or take the picture again.")
+    return (_placed(_thickened(_cropped(ink / ink.max())), image, image.extent) * image.brightest).round()
+
+
+def _decode(path: Path) -> np.ndarray:
+    """Red, green and blue from 0 to 1, upright, and with nothing transparent."""
+    formats = {PIL.Image.registered_extensions().get(suffix) for suffix in PICTURES}
+    try:
+        with PIL.Image.open(path, formats=sorted(filter(None, formats))) as opened:
+            if opened.width * opened.height > MOST_PIXELS:
+                raise PIL.Image.DecompressionBombError
+            opened.draft("RGB", (WORKING_SIZE, WORKING_SIZE))
+            picture = PIL.ImageOps.exif_transpose(opened)
+    except PIL.Image.DecompressionBombError:
+        raise UserError(f"{path} is past the limit of {MOST_PIXELS:,} pixels. Make it smaller.") from None
+    except (OSError, ValueError, SyntaxError) as error:
+        if getattr(error, "strerror", None):
+            raise
+        raise UserError(f"{path} is not a picture, or is damaged. Remove it, or save it again as PNG.") from error
+    if picture.mode[0] in "IF":  # more than 8 bits, which `convert` would cut off
+        levels = np.asarray(picture, dtype=np.float32)
+        picture = PIL.Image.fromarray((levels * (255 / max(levels.max(), 1))).clip(0).astype(np.uint8))
+    picture = picture.convert("RGBA")
+    picture.thumbnail((WORKING_SIZE, WORKING_SIZE), PIL.Image.Resampling.BOX)
+    channels = np.asarray(picture, dtype=np.float32) / 255
+    colours, alpha = channels[..., :3], channels[..., 3:]
+    return colours if alpha.min() == 1 else colours * alpha + _backdrop(colours, alpha[..., 0]) * (1 - alpha)
+
+
+def _backdrop(colours: np.ndarray, alpha: np.ndarray) -> np.ndarray | float:
+    """More of the paper if what is opaque is a written sheet, and else black or white, whichever shows the ink."""
+    opaque = alpha >= alpha.max() / 2
+    is_sheet = opaque[_box(opaque)].mean() > 0.9 and np.ptp(colours[opaque], axis=0).max() > 0.3
+    return np.median(colours[opaque], axis=0) if is_sheet else float(colours[opaque].mean() < 0.5)
+
+
+def _ink(colours: np.ndarray) -> np.ndarray:
+    """Each pixel's distance from the background, which is a plane through the border because light is seldom even."""
+    height, width = colours.shape[:2]
+    place = np.stack([np.ones((height, width)), *np.indices((height, width)) / max(height, width)], -1, dtype="f4")
+    border = _border((height, width))
+    edge, edge_place = colours[border], place[border]
+    misfit = np.abs(edge - np.median(edge, axis=0)).max(1)
+    for _ in range(3):  # each round drops the parts of the subject that touch the border
+        plain = misfit <= 3 * np.median(misfit) + 0.01
+        plane = np.linalg.lstsq(edge_place[plain], edge[plain], rcond=None)[0]
+        misfit = np.abs(edge - edge_place @ plane).max(1)
+    grain = 4 * np.median(misfit)
+    return (np.abs(colours - place @ plane).max(-1) - grain).clip(0)
+
+
+def _cropped(ink: np.ndarray) -> np.ndarray:
+    """To the subject, without the specks around it."""
+    blots, count = ndimage.label(ink > 0.2, np.ones((3, 3)))
+    masses = ndimage.sum_labels(ink, blots, range(1, count + 1))
+    subject = np.append(False, masses >= 0.05 * masses.max())[blots]
+    return np.where(ndimage.binary_dilation(subject, iterations=2), ink, 0)[_box(subject)]
+
+
+def _thickened(ink: np.ndarray) -> np.ndarray:
+    solid = np.pad(ink > 0.35, 1)
+    outline = np.hypot(*np.gradient(np.pad(solid, 1).astype(np.float32))).sum()
+    missing = int(THINNEST_STROKE * max(ink.shape) - 2 * solid.sum() / outline)
+    if missing < 2:
+        return ink
+    return ndimage.maximum_filter(np.pad(ink, missing // 2), missing // 2 * 2 + 1)
+
+
+def _placed(ink: np.ndarray, image: Image, extent: int) -> np.ndarray:
+    """With a margin to move in, the centre of mass goes to the middle, as in MNIST."""
+    frame = np.array([image.height, image.width])
+    size = (np.array(ink.shape) * extent / max(ink.shape)).round().clip(1, frame).astype(int)
+    small = _resized(ink, *size)
+    centre = np.array(ndimage.center_of_mass(small)) if extent < frame.min() else size / 2
+    before = (frame / 2 - centre).round().clip(0, frame - size).astype(int)
+    return np.pad(small / small.max(), np.stack([before, frame - size - before], 1))
+
+
+def _resized(levels: np.ndarray, height: int, width: int) -> np.ndarray:
+    picture = PIL.Image.fromarray(levels.astype(np.float32))
+    return np.asarray(picture.resize((width, height), PIL.Image.Resampling.HAMMING))
+
+
+def _border(shape: tuple[int, ...]) -> np.ndarray:
+    border = np.ones(shape, dtype=bool)
+    border[1:-1, 1:-1] = False
+    return border
+
+
+def _box(mask: np.ndarray) -> tuple[slice, ...]:
+    return ndimage.find_objects(mask.astype(np.uint8))[0]

@@ -1,0 +1,192 @@
+"""The HTTP server and its page."""
+
+import asyncio
+import io
+import ipaddress
+import logging
+import shutil
+import socket
+import tempfile
+from collections.abc import Iterator, Sequence
+from dataclasses import asdict
+from importlib.metadata import version
+from pathlib import Path
+from typing import Annotated, Literal
+
+import numpy as np
+import polars as pl
+import pydantic_core
+import uvicorn
+from fastapi import Depends, FastAPI, Request, Response, UploadFile
+from fastapi.concurrency import run_in_threadpool
+from fastapi.middleware.trustedhost import TrustedHostMiddleware
+from fastapi.responses import FileResponse, JSONResponse
+from fastapi.staticfiles import StaticFiles
+
+from mlplab.errors import UserError, describe
+from mlplab.inference import writing
+from mlplab.inference.http_rows import Json, JsonRows, Refusal, fault, most_rows, refusal_of
+from mlplab.inference.predictor import Batch, Predictor
+from mlplab.tables.cells import as_text
+from mlplab.tables.options import ReadOptions
+
+PAGE = Path(__file__).with_name("page")
+MOST_BYTES = 16 * 2**20
+MOST_FILE_ROWS = 100_000
+PREVIEW_ROWS = 20
+SMALL_BYTES, SMALL_ROWS = 2**15, 16  # up to here, a thread would cost more than the work
+JSON = "application/json"
+POLICY = "default-src 'self'; img-src 'self' blob: data:; frame-ancestors 'none'"
+
+
+class Pool:
+    """Small requests that arrive together pass through the model together, which costs little more than one."""
+
+    def __init__(self, predictor: Predictor) -> None:
+        self._predictor = predictor
+        self._waiting: list[tuple[np.ndarray, asyncio.Future[np.ndarray]]] = []
+
+    def values(self, raw: np.ndarray) -> asyncio.Future[np.ndarray]:
+        loop = asyncio.get_running_loop()
+        if not self._waiting:
+            loop.call_soon(self._answer)
+        self._waiting.append((raw, future := loop.create_future()))
+        return future
+
+    def _answer(self) -> None:
+        waiting, self._waiting = [(raw, future) for raw, future in self._waiting if not future.cancelled()], []
+        try:
+            values, start = self._predictor.values(np.concatenate([raw for raw, _ in waiting])), 0
+        except Exception as error:
+            for _, future in waiting:
+                future.set_exception(error)
+            return
+        for raw, future in waiting:
+            future.set_result(values[start : (start := start + len(raw))])
+
+
+def create_app(predictor: Predictor) -> FastAPI:
+    rows, pool, file_rows = JsonRows(predictor), Pool(predictor), most_rows(predictor, MOST_FILE_ROWS)
+    limits = f"A body has at most {MOST_BYTES // 2**20} MiB, and {rows.most:,} rows of JSON or {file_rows:,} in a file."
+    # FastAPI's documentation pages load their scripts from the internet.
+    app = FastAPI(
+        title="mlplab",
+        version=version("mlplab"),
+        description=limits,
+        docs_url=None,
+        redoc_url=None,
+        max_body_size=MOST_BYTES,
+    )
+    refused = {413: {"description": limits}, 422: {"description": "`detail` lists each fault's place and message."}}
+
+    @app.exception_handler(Refusal)
+    async def refuse(request: Request, refusal: Refusal) -> Response:
+        return JSONResponse({"detail": refusal.faults}, refusal.status)
+
+    @app.exception_handler(UserError)
+    async def refuse_settings(request: Request, error: UserError) -> Response:
+        return JSONResponse({"detail": [{"loc": ["query"], "msg": str(error), "type": "value_error"}]}, 422)
+
+    @app.post(
+        "/predict",
+        openapi_extra={"requestBody": {"required": True, "content": {JSON: {"schema": rows.request_schema()}}}},
+        responses={200: {"content": {JSON: {"schema": rows.response_schema()}}}, **refused},
+    )
+    async def predict(request: Request) -> Response:
+        """A prediction for each row, in order. Other keys of a row are ignored."""
+        body = await request.body()
+        encoded = rows.read(body) if len(body) <= SMALL_BYTES else await run_in_threadpool(rows.read, body)
+        if len(encoded.values) <= SMALL_ROWS:
+            answer = rows.write(encoded, await pool.values(encoded.values))
+        else:
+            answer = await run_in_threadpool(lambda: rows.write(encoded, predictor.values(encoded.values)))
+        return Response(answer, media_type=JSON)
+
+    @app.post("/predict/file", responses={200: {"content": {"text/csv": {}}}, **refused})
+    def predict_file(
+        file: UploadFile, reading: Annotated[ReadOptions, Depends()], answer: Literal["csv", "preview"] = "csv"
+    ) -> Response:
+        """An uploaded table with the predictions added, or the prediction for a picture."""
+        batches = _read_upload(predictor, file, reading, file_rows)
+        if answer == "preview":
+            return Response(pydantic_core.to_json(_preview(predictor, batches), inf_nan_mode="null"), media_type=JSON)
+        writing.write_text(_with_inputs(predictor, batches), stream := io.BytesIO())
+        headers = {"Content-Disposition": 'attachment; filename="predictions.csv"'}
+        return Response(stream.getvalue(), media_type="text/csv", headers=headers)
+
+    @app.get("/health")
+    async def health() -> dict[str, str]:
+        return {"status": "ok"}
+
+    @app.get("/model")
+    def model() -> Json:
+        """The model's columns and classes, which the page is built from."""
+        schema = predictor.schema
+        return {
+            "inputs": [] if schema.image else [asdict(column) for column in schema.inputs],
+            "targets": [asdict(column) for column in schema.targets],
+            "image": schema.image,
+            "is_series": schema.series is not None,
+            "prediction_columns": predictor.prediction_columns,
+            "probability_columns": predictor.probability_columns,
+            "most_bytes": MOST_BYTES,
+            "most_file_rows": file_rows,
+        }
+
+    @app.get("/", include_in_schema=False)
+    def page() -> Response:
+        return FileResponse(PAGE / "index.html", headers={"Content-Security-Policy": POLICY})
+
+    app.mount("/page", StaticFiles(directory=PAGE))
+    return app
+
+
+def _read_upload(predictor: Predictor, file: UploadFile, reading: ReadOptions, most: int) -> list[Batch]:
+    name = file.filename or "upload.csv"
+    with tempfile.TemporaryDirectory() as folder:
+        # Of the client's name only the ending reaches the disk, since it tells the format.
+        path = Path(folder, "upload").with_suffix(end if (end := Path(name).suffix)[1:9].isalnum() else ".csv")
+        batches, count = [], 0
+        try:
+            with path.open("wb") as stream:
+                shutil.copyfileobj(file.file, stream)
+            for batch in predictor.batches(path, reading):
+                batches.append(batch)
+                if (count := count + len(batch.raw)) > most:
+                    message = f"{name} has more than {most:,} rows. Split it, or use mlplab predict."
+                    raise Refusal([fault(message, "too_long", "file")], 413)
+        except (UserError, OSError) as error:
+            error = error if isinstance(error, UserError) else UserError(describe(error))
+            error.args = (str(error).replace(str(path), name),)
+            raise refusal_of(error, "file") from error
+    return batches
+
+
+def _with_inputs(predictor: Predictor, batches: Sequence[Batch]) -> Iterator[pl.DataFrame]:
+    return writing.tables(predictor, batches, keep_all=not predictor.schema.image)
+
+
+def _preview(predictor: Predictor, batches: Sequence[Batch]) -> Json:
+    top = next(_with_inputs(predictor, batches)).head(PREVIEW_ROWS)
+    unknown = {name: sum(b.unknown.get(name, 0) for b in batches) for batch in batches for name in batch.unknown}
+    return {
+        "count": sum(len(batch.raw) for batch in batches),
+        "rows": pl.DataFrame(cells if cells.dtype.is_numeric() else as_text(cells) for cells in top).to_dicts(),
+        "columns": top.columns,
+        "unknown": unknown,
+        "pixels": batches[0].raw[:1].ravel().tolist() if predictor.schema.image else None,
+    }
+
+
+def serve(predictor: Predictor, listener: socket.socket, host_names: Sequence[str]) -> None:
+    app, (host, port) = create_app(predictor), listener.getsockname()[:2]
+    address = f"[{host}]" if ":" in host else host
+    if is_local := ipaddress.ip_address(host).is_loopback:
+        # Or any web page could reach this server by pointing a name of its own at 127.0.0.1.
+        app.add_middleware(TrustedHostMiddleware, allowed_hosts=["localhost", "127.0.0.1", address, *host_names])
+    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)  # asyncio does this only for its own sockets
+    logging.getLogger("mlplab").setLevel(logging.ERROR)  # notes on clients' files are not for the terminal
+    predictor.values(np.zeros((1, len(predictor.columns))))
+    warning = "" if is_local else " Whoever can reach this port can use the model: there is no login."
+    print(f"Serving on http://{address}:{port} (Ctrl-C stops it).{warning}", flush=True)
+    uvicorn.Server(uvicorn.Config(app, log_level="warning", access_log=False, proxy_headers=False)).run([listener])
