@@ -2,9 +2,9 @@
 # Your own table: dataset=table dataset.path=churn.csv dataset.target=Churn
 defaults:
   - override /task: auto
-  - override /model: mlp
-  - override /optimizer: adamw_brisk
-  - override /scheduler: warmup_decay
+  - override /model: table
+  - override /optimizer: adamw_table
+  - override /scheduler: table
 
 dataset:
   _target_: mlplab.data.table.Table
@@ -28,9 +28,11 @@ dataset:
   skip: null  # lines above the table
   date_format: null  # day-first, month-first, or a pattern such as %d/%m/%Y
   sheet: null  # of a workbook: its name, or its number from 1
-  batch_size: 128
+  settled: false  # true in a run's config.yaml: the rows have chosen the task and the sizes below
+  batch_size: 256
 
+folds: 5
 calibrate: true
 
 trainer:
-  max_epochs: 30
+  max_epochs: 40

@@ -56,7 +56,7 @@ def churn(tmp_path_factory):
 def test_a_file_and_a_target_are_enough(churn):
     folder, out = churn
     stored = config(folder / "run")
-    assert (stored["task"], stored["groups"]["head"], stored["groups"]["loss"]) == ("binary", "binary", "bce")
+    assert (stored["task"], stored["groups"]["head"], stored["groups"]["metrics"]) == ("binary", "binary", "binary")
     assert record(folder / "run")["test"]["accuracy"] > 0.9
     for fact in ("id (id: ", "rows with a blank or infinite target: 3", "297 rows to fit and validate, 100 to test"):
         assert fact in out
@@ -88,6 +88,13 @@ def test_the_stored_config_resumes_from_another_folder(churn):
     assert record(folder / "run")["test"] == pytest.approx(before)
 
 
+def test_the_stored_config_runs_again_with_the_users_settings(tmp_path):
+    typed = ("dataset.target=Churn", "loss.positive_weight=balanced", "folds=2", "trainer.max_epochs=2")
+    first = train(tmp_path / "first", *arguments(tmp_path, customers(60)), *typed)
+    mlplab("train", f"--config-path={tmp_path / 'first'}", f"hydra.run.dir={tmp_path / 'again'}").ok()
+    assert record(tmp_path / "again")["test"] == first["test"]
+
+
 def test_the_users_overrides_beat_the_inferred_task(tmp_path):
     rows = arguments(tmp_path, customers().with_columns(grade=pl.int_range(pl.len()) % 4 + 3))
     train(tmp_path / "a", *rows, "dataset.target=grade", "loss=huber", *QUICK)
@@ -106,11 +113,17 @@ def test_paths_and_names_arrive_as_typed(tmp_path, name):
 def test_several_targets(tmp_path):
     frame = customers().with_columns(big=pl.col("x") > 0, u=1e12 + 1e9 * pl.col("x"), v=1e-6 * pl.col("x").abs())
     rows = arguments(tmp_path, frame)
-    labels = train(tmp_path / "labels", *rows, "dataset.target=[Churn,big]", "folds=2")
-    amounts = train(tmp_path / "amounts", *rows, "dataset.target=[u,v]", "folds=2")
+    labels = train(tmp_path / "labels", *rows, "dataset.target=[Churn,big]", "folds=1")
+    amounts = train(tmp_path / "amounts", *rows, "dataset.target=[u,v]", "folds=1")
     assert [config(tmp_path / run)["task"] for run in ("labels", "amounts")] == ["multilabel", "regression"]
     assert labels["test"]["auroc"] > 0.95
     assert amounts["test"]["r2"] > 0.8
+
+
+def test_huge_targets_and_extreme_inputs_are_predicted_accurately(tmp_path):
+    frame = customers().select("x", y=1e30 * (5 + pl.col("x")), wild=pl.Series([1e300, -1e200] + [1.0, 2.0] * 149))
+    train(tmp_path / "run", *arguments(tmp_path, frame), "dataset.target=y", "folds=1", "trainer.max_epochs=20")
+    assert metrics.r2_score(frame["y"], predictions(tmp_path / "run", tmp_path / "rows.csv")["prediction"]) > 0.9
 
 
 def test_tiny_classes_are_kept(tmp_path):

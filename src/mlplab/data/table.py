@@ -12,6 +12,7 @@ import numpy as np
 import polars as pl
 import torch
 
+from mlplab.data import table_recipe
 from mlplab.data.table_base import (
     FileDataModule,
     FileRows,
@@ -36,6 +37,7 @@ from mlplab.tables.notation import Notation
 from mlplab.tables.reading import read_rows
 from mlplab.tables.schema import Kind, Schema
 
+FEWEST_FOLDS = 3  # for a default ensemble: two members would each see only half of the rows
 WITHOUT_REPEATS = "test without repeats"
 GROUP_NAME = re.compile(r"(?i:(^|[\W_])id)$|[a-z](ID|Id)$")
 
@@ -59,10 +61,12 @@ class Table(FileDataModule):
         categories: Names = None,
         booleans: Names = None,
         dates: Names = None,
+        settled: bool = False,
         **settings: Any,
     ) -> None:
         super().__init__(**settings)
         self.test_path = test_path
+        self.settled = settled
         kinds: dict[Kind, Names] = {"number": numbers, "category": categories, "boolean": booleans, "date": dates}
         self.choices = Choices(
             self.targets,
@@ -128,7 +132,14 @@ class Table(FileDataModule):
         return Part(TableFeatures)
 
     def implied_overrides(self, config: dict[str, Any]) -> list[str]:
-        return [f"task={self.rows.task}"]
+        if self.settled:
+            return []
+        task = self.rows.task
+        recipe = table_recipe.overrides(task, self.rows.schema, len(self.fitting_rows), config)
+        implied = {"task": task, "dataset.settled": "true"} | dict(override.split("=", 1) for override in recipe)
+        if int(implied.get("folds", 1)) > self.most_folds:
+            implied["folds"] = str(self.most_folds if self.most_folds >= FEWEST_FOLDS else 1)
+        return [f"{key}={value}" for key, value in implied.items()]
 
     @cached_property
     def repeated(self) -> np.ndarray:
@@ -143,7 +154,7 @@ class Table(FileDataModule):
     def split_lines(self) -> list[Line]:
         lines, inputs = super().split_lines(), self.rows.schema.inputs
         if self.repeated.any():
-            text = f"{percent(self.repeated.mean())} of the test rows ({self.repeated.sum():,}) repeat a training row's inputs"
+            text = f"{percent(self.repeated.mean())} of the test rows ({self.repeated.sum():,}) repeat a training row"
             outcome = "the test score says little" if self.repeated.all() else f"see '{WITHOUT_REPEATS}'"
             lines.append(("repeats", f"{text}; {outcome}"))
         dates = [column.name for column in inputs if column.kind == "date"]
@@ -164,7 +175,7 @@ def _check_trainable(table: LabelledTable, rows: int) -> None:
         raise UserError(
             f"No column is left to learn from: {why}. Force one in with dataset.numbers or dataset.categories."
             if why
-            else "The table has no column but the target. To forecast it from its own past, use dataset=series."
+            else "The file has only one column. Set dataset.separator, or forecast the column with dataset=series."
         )
 
 

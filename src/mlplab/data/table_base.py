@@ -122,7 +122,7 @@ class FileDataModule(DataModule):
         everything = np.arange(len(self.rows.inputs))
         if self._splitter and not self.rows.given_test_rows:
             return self._splitter.hold_out(everything, self.test_size, "dataset.test_size")
-        test = DataModule.test_rows.func(self)
+        test = super().test_rows
         return Split(np.delete(everything, test), test)
 
     @cached_property

@@ -27,6 +27,7 @@ log = logging.getLogger(__name__)
 
 BLOCK_CHARACTERS = 2**23
 SAMPLE_CHARACTERS = 2**16
+SEARCHED_BYTES = 2**27  # a file that is ASCII this far is taken to be UTF-8
 DECIMAL_COMMA = r"[^,;\t|\n\w]{0,3}\d[\d. ]{0,20},\d+[^,;\t|\n]{0,6}"
 # What spreadsheets save in. Rarer code pages would win on a few words of these by chance.
 ENCODINGS = "utf-8 utf-8-sig utf-16 utf-16-le utf-16-be utf-32 cp1252 cp1250 cp1251 gb18030 big5 cp932 cp949".split()  # noqa: SIM905
@@ -54,7 +55,7 @@ def guess_encoding(path: Path) -> str:
     with _open(path) as stream:
         sample = stream.read(SAMPLE_CHARACTERS)
         if b"\0" not in sample[:200]:  # else UTF-16 or 32, whose bytes cannot be cut into cells
-            while sample and sample.isascii():
+            while sample and sample.isascii() and stream.tell() < SEARCHED_BYTES:
                 sample = stream.read(SAMPLE_CHARACTERS)
             cells = re.split(rb"[,;\t\r\n]", sample + stream.readline(SAMPLE_CHARACTERS))
             sample = b" ".join(dict.fromkeys(cell for cell in cells if not cell.isascii()))
@@ -144,17 +145,15 @@ def _next_line(path: Path, text: IO[str]) -> str:
 
 
 def _sniff_separator(lines: list[str]) -> str:
-    import duckdb
-
-    sample = ""
-    for line in filter(str.strip, lines):
-        if len(sample) < SAMPLE_CHARACTERS // 8 or sample.count("\n") < 5:
-            sample += line
+    sample = "".join(line for line in lines if line.strip())
     # DuckDB takes decimal commas for separators, and gives up at a quoted cell that the sample cuts short.
     sample = re.sub(r'"[^"]*"', "x", sample).replace('"', "")
+    sample = "\n".join(line[:1000] for line in sample.split("\n", 40)[:40])
     sample = re.sub(rf"(?m)(?<=[;\t|]){DECIMAL_COMMA}(?=[;\t|]|$)|^{DECIMAL_COMMA}(?=[;\t|])", "0", sample)
-    if not re.search(r"[;\t|]", sample):  # its only other candidate; asking takes long for a wide table
+    if not re.search(r"[;\t|]", sample):  # DuckDB's other candidates; without them it need not be started
         return ","
+    import duckdb
+
     offline = {"autoinstall_known_extensions": False, "autoload_known_extensions": False, "threads": 1}
     query = "select Delimiter, len(Columns) from sniff_csv(?, null_padding=true, all_varchar=true, comment='')"
     with tempfile.TemporaryDirectory() as folder, duckdb.connect(config=offline) as database:  # type: ignore[arg-type]

@@ -10,7 +10,7 @@ from mlplab.errors import UserError
 from mlplab.tables import limits
 from mlplab.tables.encoding import encode_inputs, encode_targets
 from mlplab.tables.kinds import Unused, infer_column, unusable_values
-from mlplab.tables.names import find_column, find_columns, listed
+from mlplab.tables.names import find_column, find_columns, listed, match_names
 from mlplab.tables.notation import Notation
 from mlplab.tables.options import ReadOptions
 from mlplab.tables.schema import Column, Kind, Schema
@@ -75,6 +75,10 @@ def label_table(frame: pl.DataFrame, choices: Choices, options: ReadOptions | No
 
 
 def find_targets(wanted: tuple[str, ...], columns: list[str]) -> list[str]:
+    if len(columns) == 1 and columns[0].count(" ") > 1 and not match_names(wanted, columns):
+        raise UserError(
+            f"The file has one column, {columns[0][:60]!r}. If spaces divide it, set dataset.separator=space."
+        )
     if not wanted:
         raise UserError(
             f"Name the column to predict with dataset.target=COLUMN (-1 is the last). "

@@ -1,6 +1,5 @@
 """The settings that settle a file which could be read in more than one way."""
 
-import codecs
 from dataclasses import dataclass
 
 from mlplab.errors import UserError
@@ -35,7 +34,7 @@ class ReadOptions:
             raise UserError("The date format must be day-first, month-first, or a pattern such as %d/%m/%Y.")
         if self.encoding is not None:
             try:
-                codecs.lookup(str(self.encoding))
+                "a".encode(str(self.encoding))
             except LookupError:
                 raise UserError(f"Unknown encoding {self.encoding}. Try utf-8, utf-16, cp1252 or gb18030.") from None
 

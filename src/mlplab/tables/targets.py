@@ -92,8 +92,8 @@ def _labels(cells: pl.Series) -> tuple[tuple[str, ...], tuple[str, ...]]:
     if spellings.height > limits.CLASSES or spellings.height > max(20, filled / 2):
         raise UserError(
             f"The target {cells.name!r} has {spellings.height:,} different labels in {filled:,} rows, such as "
-            f"{listed(map(repr, spellings['text'].head(2)))}. Classes must repeat, and the limit is {limits.CLASSES:,}. "
-            "Is it the right column?"
+            f"{listed(map(repr, spellings['text'].head(2)))}. Classes must repeat, and the limit is "
+            f"{limits.CLASSES:,}. Is it the right column?"
         )
     found = list(count_categories(spellings))
     blanks = {word.lower() for word in found if word.lower() in NO_NUMBER - {"none"} or re.match(INFINITY, word)}
