@@ -25,13 +25,15 @@ PAGE_DPI, DPI = 100, 150
 FULL, HALF = 10.3, 5.0  # widths in inches
 ACROSS = 12  # images in a row
 BLUE, ORANGE, GREY = "#1f77b4", "#ff7f0e", "#8a949e"
+Margins = tuple[float, float, float, float]  # inches to the left of, below, right of and above each plot in a row
+FOR_NUMBERS = (0.62, 0.45, 0.1, 0.25)
 STYLE = {
     "font.size": 8.5,
     "axes.titlesize": 9.5,
     "axes.spines.top": False,
     "axes.spines.right": False,
     "axes.formatter.useoffset": False,
-    "legend.frameon": False,
+    "legend.edgecolor": "none",
     "text.parse_math": False,  # a column may be called "$ per $"
     "svg.fonttype": "none",
 }
@@ -44,9 +46,16 @@ def house_style() -> Iterator[None]:
         yield
 
 
-def panels(columns: int = 1, rows: int = 1, width: float = HALF, height: float = 3.2) -> tuple[Figure, list[Axes]]:
-    figure = Figure((width, height), DPI, layout="constrained")
-    return figure, list(figure.subplots(rows, columns, squeeze=False).flat)
+def panels(
+    columns: int = 1, rows: int = 1, width: float = HALF, height: float = 3.2, margins: Margins | None = None
+) -> tuple[Figure, list[Axes]]:
+    """Without `margins` the layout is fitted to the labels, which takes as long as drawing does."""
+    figure = Figure((width, height), DPI, layout=None if margins else "constrained")
+    if not margins:
+        return figure, list(figure.subplots(rows, columns, squeeze=False).flat)
+    (left, bottom, right, top), each = margins, width / columns
+    size = (each - left - right) / width, (height - bottom - top) / height
+    return figure, [figure.add_axes(((at * each + left) / width, bottom / height, *size)) for at in range(columns)]
 
 
 def plain_log_scale(axis: Axis) -> None:
@@ -81,15 +90,17 @@ def picture(figure: Figure, name: str, caption: str) -> Picture:
 
 
 def gallery(image: Image, pixels: np.ndarray, titles: Sequence[Sequence[str]], name: str, caption: str) -> Picture:
-    """All the images on one plot, which is many times quicker to draw than a plot for each."""
+    """All the images on one sheet, which is many times quicker to draw than a plot for each."""
     rows = -(-len(pixels) // ACROSS)
-    figure, (plot,) = panels(width=FULL, height=1.12 * rows)
+    figure, (plot,) = panels(width=FULL, height=1.12 * rows, margins=(0, 0, 0, 0))
+    wide, high = round(1.25 * image.width), round(1.65 * image.height)  # of a cell, with room for its title
+    sheet = np.zeros((rows * high, ACROSS * wide))
     for number, (one, lines) in enumerate(zip(pixels, titles, strict=True)):
-        y, x = divmod(number, ACROSS)
-        shades = one.reshape(image.height, image.width)
-        plot.imshow(shades, "gray_r", vmin=0, vmax=image.brightest, extent=(x + 0.1, x + 0.9, y + 0.95, y + 0.3))
-        plot.text(x + 0.5, y + 0.28, "\n".join(short(line, 17) for line in lines), ha="center", va="bottom", size=7)
-    plot.set(xlim=(0, ACROSS), ylim=(rows, 0), aspect=1.25 * image.height / image.width, xticks=[], yticks=[])
+        x, y = number % ACROSS * wide + (wide - image.width) // 2, (number // ACROSS + 1) * high - image.height
+        sheet[y : y + image.height, x : x + image.width] = one.reshape(image.height, image.width)
+        title = "\n".join(short(line, 17) for line in lines)
+        plot.text(x + image.width / 2 - 0.5, y - 0.5, title, ha="center", va="bottom", size=7)
+    plot.imshow(sheet, "gray_r", vmin=0, vmax=image.brightest, interpolation="nearest")
     plot.set_axis_off()
     return picture(figure, name, caption)
 

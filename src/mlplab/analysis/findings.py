@@ -3,7 +3,7 @@
 import math
 import shlex
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import torch
@@ -12,11 +12,10 @@ from torch import Tensor
 from mlplab.analysis.layers import Layer, chance_loss
 from mlplab.analysis.page import Finding
 from mlplab.analysis.study import Sample, Study, ideal_values
-from mlplab.analysis.wording import counted
 from mlplab.config.arguments import quoted
 from mlplab.runs.folder import Config
 
-OVERFIT_GAP = 0.2  # of the variation explained, between training and held-out rows
+OVERFIT_GAP = 0.4  # of the variation explained, between training and held-out rows
 MOST_DEAD = 0.5
 LEAST_GRADIENT_RATIO = 1e-3  # between the first layer and the last
 LEAK = 0.97  # of the variation, explained by one column
@@ -51,17 +50,19 @@ def findings(study: Study, layers: Sequence[Layer], ranking: np.ndarray) -> list
     """Causes come before their symptoms. `ranking` has the input columns, the most important first."""
     chance = chance_loss(study.loss, study.batch[1], study.model.head.outputs)
     trained, held_out = Errors.of(study, study.training), Errors.of(study, study.held_out)
-    found = [
-        _leak(study),
+    causes = [
         _exploding(study, chance),
         _vanishing(study, layers),
         _dead_units(study, layers),
-        _no_better_than_constant(study, held_out),
         _overfitting(study, trained, held_out, chance),
         _still_improving(study, chance),
-        _underfitting(study, trained, held_out, ranking),
     ]
-    return [finding for finding in found if finding]
+    found = [cause for cause in causes if cause]
+    if not found and (underfitting := _underfitting(study, trained, held_out, ranking)):
+        found.append(underfitting)
+    if useless := _no_better_than_constant(study, held_out):
+        found.append(replace(useless, overrides=found[0].overrides) if found else useless)
+    return [leak, *found] if (leak := _leak(study)) else found
 
 
 def _settings(config: Config, wanted: dict[str, object]) -> tuple[str, ...]:
@@ -115,7 +116,7 @@ def _dead_units(study: Study, layers: Sequence[Layer]) -> Finding | None:
     worst = max(layers, key=lambda layer: layer.dead or 0, default=None)
     if worst is None or (worst.dead or 0) <= MOST_DEAD:
         return None
-    cure = {"model.activation": "leaky_relu", "optimizer.lr": study.config["optimizer"]["lr"] / 3}
+    cure = {"model.activation": "leaky_relu"}
     return Finding(
         "Dead units",
         f"{worst.dead:.0%} of the units after {worst.name} are flat on every sampled row, and so no longer learn.",
@@ -172,9 +173,11 @@ def _overfitting(study: Study, trained: Errors, held_out: Errors, chance: float)
     elif "val/loss" in study.curves and "train/loss" in study.curves:
         (epochs, val), train = study.curves["val/loss"], study.curves["train/loss"]
         best, before = val.argmin(), np.interp(epochs[val.argmin()], *train)
-        if val[-1] - val[best] > max(0.3 * val[best], 0.25 * chance) and train.values[-1] < min(before, val[best]):
+        rose = val[-1] - val[best] > max(0.3 * val[best], 0.25 * chance) and train.values[-1] < min(before, val[best])
+        parted = best < len(val) / 2 and min(before, val[best]) - train.values[-1] > 0.4 * chance
+        if rose or parted:
             evidence = (
-                f"After epoch {epochs[best]} the {name} loss rose from {val[best]:.3g} to {val[-1]:.3g}, while the "
+                f"After epoch {epochs[best]} the {name} loss went from {val[best]:.3g} to {val[-1]:.3g}, while the "
                 f"training loss fell to {train.values[-1]:.3g}."
             )
     if evidence is None:
@@ -197,10 +200,10 @@ def _still_improving(study: Study, chance: float) -> Finding | None:
     before = losses[: start + 1].min() if start >= 0 else chance
     if before - losses[-1] < max(0.03 * chance, 0.03 * before) or losses[-1] > 1.01 * losses.min():
         return None
-    span = counted(epochs[-1] - (epochs[start] if start >= 0 else 0), "epoch")
+    since = f"epoch {epochs[start]}" if start >= 0 else "the start"
     return Finding(
         "Stopped while still improving",
-        f"The {study.held_out_name} loss fell from {before:.3g} to {losses[-1]:.3g} in the last {span}.",
+        f"The {study.held_out_name} loss fell from {before:.3g} to {losses[-1]:.3g} between {since} and the end.",
         _longer(study.config),
     )
 
@@ -209,6 +212,8 @@ def _underfitting(study: Study, trained: Errors, held_out: Errors, ranking: np.n
     """A high training error may be the data's own noise. It is the model's fault if a quick forest does better."""
     if not (trained.explained < 0.9 and study.record.val):
         return None
+    if any(study.config["loss"].get(key) for key in ("class_weights", "positive_weight", "gamma")):
+        return None  # these losses give up good probabilities on purpose
     from sklearn.ensemble import ExtraTreesRegressor
 
     # Columns that the network ignores get their turn too, as far as there is room.
@@ -222,8 +227,6 @@ def _underfitting(study: Study, trained: Errors, held_out: Errors, ranking: np.n
     gain = float((ours - theirs).mean())
     if not (gain > max(0.1, 2 * _standard_error(ours - theirs)) and 1 - trained.explained > theirs.mean()):
         return None
-    if any(study.config["loss"].get(key) for key in ("class_weights", "positive_weight", "gamma")):
-        return None  # these losses give up good probabilities on purpose
     return Finding(
         "Underfitting",
         f"The model explains {max(trained.explained, 0):.0%} of the variation even in its own training rows, while a "

@@ -1,6 +1,6 @@
 """Which inputs the model relies on, under their own names, measured on held-out rows."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -9,8 +9,9 @@ from torch import Tensor
 
 from mlplab.analysis.study import Study
 from mlplab.nn import metrics
+from mlplab.nn.heads import Outcome
 from mlplab.nn.model import Member, in_chunks
-from mlplab.tables.schema import Image
+from mlplab.tables.schema import Image, Schema
 
 MOST_SHUFFLED = 64  # of a wider table, the columns with the largest gradients
 PATCHES = 7  # along each side of an image: neighbouring pixels stand in for each other, so they are shuffled together
@@ -33,10 +34,19 @@ def importance(study: Study) -> Importance:
     gradient = np.mean([_gradient(study, member, sample.raw) for member, sample in study.by_member], axis=0)
     image = study.schema.image
     groups = _patches(image) if image else list(np.argsort(-gradient)[:MOST_SHUFFLED, None])
+    error_name, error = _error(study.schema)
     permutation = np.full(len(gradient), np.nan)
-    for columns, rise in zip(groups, _shuffling_costs(study, groups), strict=True):
+    for columns, rise in zip(groups, _shuffling_costs(study, groups, error), strict=True):
         permutation[columns] = rise
-    return Importance(gradient, permutation, "log loss" if study.schema.classes else "RMSE")
+    return Importance(gradient, permutation, error_name)
+
+
+def _error(schema: Schema) -> tuple[str, Callable[[Outcome], float]]:
+    if schema.classes:
+        return "log loss", metrics.log_loss
+    if len(schema.targets) > 1:  # in RMSE the target with the largest unit would drown the others
+        return "unexplained variance", lambda outcome: 1 - metrics.r2(outcome)
+    return "RMSE", metrics.rmse
 
 
 def _gradient(study: Study, member: Member, raw: Tensor) -> np.ndarray:
@@ -68,8 +78,7 @@ def _patches(image: Image) -> list[np.ndarray]:
     return [patch.flatten() for band in bands for patch in np.array_split(band, across, axis=1)]
 
 
-def _shuffling_costs(study: Study, groups: Sequence[np.ndarray]) -> np.ndarray:
-    error = metrics.log_loss if study.schema.classes else metrics.rmse
+def _shuffling_costs(study: Study, groups: Sequence[np.ndarray], error: Callable[[Outcome], float]) -> np.ndarray:
     each = -(-study.affordable(2000, passes=len(groups)) // len(study.by_member))
     rises: list[list[float]] = []
     random = np.random.default_rng(0)

@@ -12,7 +12,7 @@ from mlplab.nn import metrics
 from mlplab.nn.heads import Outcome
 
 GROUPS = 20
-MOST_ROWS, FEWEST_ROWS = 4000, 10
+MOST_ROWS, FEWEST_ROWS = 2500, 10
 SHARES = (metrics.accuracy, metrics.precision, metrics.recall, metrics.f1, metrics.auroc, metrics.average_precision)
 ERRORS = (metrics.log_loss, metrics.rmse, metrics.mae)
 

@@ -26,7 +26,7 @@ from mlplab.training.parts import build, locate
 from mlplab.training.scoring import Metrics
 
 MOST_ROWS, MOST_TEST_ROWS, FEWEST_ROWS = 4000, 20_000, 64
-WORK = 10**10  # multiply-adds that one study may spend: a few tenths of a second
+WORK = 6 * 10**9  # multiply-adds that one study may spend: a few tenths of a second
 WORK_PER_CELL = 300  # preparing a raw value is bound by memory, and takes as long as so many multiply-adds
 
 

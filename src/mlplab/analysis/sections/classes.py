@@ -11,7 +11,7 @@ from sklearn.metrics import (
     precision_recall_fscore_support,
 )
 
-from mlplab.analysis.drawing import BLUE, FULL, GREY, ORANGE, panels, picture, short
+from mlplab.analysis.drawing import BLUE, FOR_NUMBERS, FULL, GREY, ORANGE, panels, picture, short
 from mlplab.analysis.page import Block, Picture, Table
 from mlplab.analysis.study import Study, ideal_values
 from mlplab.analysis.wording import threshold_sentence, threshold_table
@@ -83,7 +83,7 @@ def _ranking_curves(study: Study, names: list[str], worst_first: np.ndarray) -> 
     if not (lines := [line for line in lines if 0 < line[1].mean() < 1]):
         return ["These rows hold one class only, so there are no ROC or precision-recall curves."]
 
-    figure, (roc, recall, odds) = panels(3, width=FULL, height=3.3)
+    figure, (roc, recall, odds) = panels(3, width=FULL, height=3.3, margins=FOR_NUMBERS)
     for _, truth, probability in lines:
         RocCurveDisplay.from_predictions(truth, probability, ax=roc)
         PrecisionRecallDisplay.from_predictions(truth, probability, ax=recall, drop_intermediate=True)

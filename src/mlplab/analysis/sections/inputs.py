@@ -13,7 +13,7 @@ MOST_BARS = 20
 def reliance(study: Study, found: Importance) -> list[Block]:
     titles, rows = (f"permutation: rise in {found.error}", "input gradients: mean size"), study.held_out_name
     if image := study.schema.image:
-        figure, axes = panels(2, width=7, height=2.9)
+        figure, axes = panels(2, width=7, height=2.9, margins=(0.05, 0.1, 0.35, 0.25))
         for plot, title, values in zip(axes, titles, (found.permutation, found.gradient), strict=True):
             figure.colorbar(plot.imshow(values.reshape(image.height, image.width), "magma", vmin=0), ax=plot)
             plot.set(title=title, xticks=[], yticks=[])

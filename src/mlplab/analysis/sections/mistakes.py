@@ -33,9 +33,9 @@ def mistakes(study: Study, ranking: np.ndarray) -> list[Block]:
     )
     if schema.image:
         worst = worst[:MOST_IMAGES]
-        sure = [f" ({size[row]:.0%})" if schema.classes else "" for row in worst]
+        sure = [f"{size[row]:.0%} sure" if schema.classes else "" for row in worst]
         titles = [
-            ("is " + verdict(row)[0], f"said {verdict(row)[1]}{odds}") for row, odds in zip(worst, sure, strict=True)
+            (f"is {verdict(row)[0]}", f"said {verdict(row)[1]}", odds) for row, odds in zip(worst, sure, strict=True)
         ]
         return [gallery(schema.image, raw[worst], titles, "mistakes", caption)]
 

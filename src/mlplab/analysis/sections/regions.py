@@ -46,7 +46,7 @@ class Plane:
 
 def regions(study: Study) -> list[Block]:
     schema, model = study.schema, study.model
-    columns = [at for at, column in enumerate(schema.inputs) if column.kind in ("number", "date")]
+    columns = [at for at, column in enumerate(schema.inputs) if column.kind == "number"]
     if len(columns) < 2 or len(study.training) < 3:
         return []
     plane = Plane(study, columns)
@@ -73,7 +73,7 @@ def regions(study: Study) -> list[Block]:
         names = [f"component {number} ({share:.0%} of the variance)" for number, share in enumerate(shares, 1)]
         caption += " The rows lie off this plane, so a dot on another colour need not be a mistake."
     if len(columns) < len(schema.inputs):
-        caption += " Categories are held at their commonest values."
+        caption += " Other kinds of column are held at their commonest values."
     plot.set(xlim=(low[0], high[0]), ylim=(low[1], high[1]), xlabel=names[0], ylabel=names[1])
     if len(schema.classes) <= MOST_NAMED:
         dots = [Line2D([], [], marker="o", linestyle="", color=colour) for colour in palette[: len(schema.classes)]]

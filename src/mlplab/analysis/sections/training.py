@@ -6,7 +6,7 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
 
-from mlplab.analysis.drawing import BLUE, FULL, GREY, ORANGE, panels, picture, plain_log_scale
+from mlplab.analysis.drawing import BLUE, FOR_NUMBERS, FULL, GREY, ORANGE, panels, picture, plain_log_scale
 from mlplab.analysis.events import Curve
 from mlplab.analysis.layers import Layer
 from mlplab.analysis.page import Block, Listing, Table
@@ -21,7 +21,7 @@ def curves(logged: Mapping[str, Curve], best_epochs: Sequence[int]) -> list[Bloc
     names = [tag.removeprefix("train/") for tag in logged if tag.startswith("train/")][:MOST_METRICS]
     if not names:
         return ["No curves were logged."]
-    figure, axes = panels(len(names) + ("lr" in logged), width=FULL, height=2.7)
+    figure, axes = panels(len(names) + ("lr" in logged), width=FULL, height=2.7, margins=FOR_NUMBERS)
     for name, plot in zip(names, axes, strict=False):
         for split, label, colour in (("train", "training", BLUE), ("val", "validation", ORANGE)):
             if curve := logged.get(f"{split}/{name}"):
@@ -32,7 +32,7 @@ def curves(logged: Mapping[str, Curve], best_epochs: Sequence[int]) -> list[Bloc
     losses = np.concatenate([logged[tag].values for tag in ("train/loss", "val/loss") if tag in logged])
     if np.nanmax(losses) > 30 * np.nanmin(losses) > 0:
         plain_log_scale(axes[0].yaxis)
-    axes[0].legend(loc="upper right")
+    axes[0].legend(loc="upper center")
     if "lr" in logged:
         _line(axes[-1], logged["lr"], color=GREY)
         axes[-1].set_title("learning rate")
