@@ -1,5 +1,5 @@
 # @package _global_
-# python train.py -m search=optuna dataset=digits. Needs mlplab[search].
+# python train.py -m search=optuna dataset=digits. Needs the extra `search`.
 search:
   trials: 40  # in all, counting those of earlier sittings
   minutes: null  # of this sitting, after which no trial starts

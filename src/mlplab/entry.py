@@ -40,11 +40,11 @@ def run_job(composed: DictConfig) -> float | None:
     try:
         with plain_errors():
             config = check()
-        trained, _, _ = train_run(config, request, folder, say=partial(print, end="\n\n", flush=True))
+        trained, _, data = train_run(config, request, folder, say=partial(print, end="\n\n", flush=True))
     except (UserError, OSError) as error:
         sys.exit(f"Error: {describe(error)}")  # Hydra would add lines of its own to an Exception
     finally:
         if composed.resume is None:
             folder.remove_if_empty()
-    print_summary(trained)
+    print_summary(trained, data)
     return None

@@ -10,4 +10,4 @@ def import_extra(module: str, extra: str) -> Any:
     try:
         return import_module(module)
     except ModuleNotFoundError as error:
-        raise UserError(f"This needs {error.name}. Install it with: pip install 'mlplab[{extra}]'") from error
+        raise UserError(f"This needs {error.name}. In a clone of mlplab, run: pip install '.[{extra}]'") from error

@@ -1,4 +1,4 @@
-# The same stacks, as tasks of a Ray instance. Needs mlplab[ray].
+# The same stacks, as tasks of a Ray instance. Needs the extra `ray`.
 _target_: hydra_plugins.mlplab_sweeps.launchers.RayLauncher
 address: null  # null starts a private instance on loopback; 127.0.0.1:PORT joins one that runs on this machine
 cores: null  # how many to use; null takes all

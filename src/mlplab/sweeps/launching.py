@@ -110,6 +110,7 @@ def _train(stacks: Sequence[Stack], engine: Engine) -> Iterator[tuple[Plan, Reco
                 elif len(stack.plans) == 1:
                     yield stack.plans[0], record_loss(stack.plans[0].folder, result.cause)
                 else:  # the fault may be one member's, or the stack's size
+                    note(f"A stack failed, and its jobs will run alone: {result.cause.splitlines()[0]}")
                     for plan in stack.plans:
                         if record := final_record(plan.folder):
                             yield plan, record

@@ -3,6 +3,7 @@
 import gc
 import multiprocessing
 import os
+import signal
 import sys
 import threading
 import time
@@ -107,6 +108,8 @@ def local_pool(cores: int | None) -> Iterator[Pool]:
 
 
 def _serve(pipe: Connection, gpu: int | None) -> None:
+    if sys.platform != "win32":  # Ctrl-C reaches every process; the parent passes it on, and once is enough
+        signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT])
     threading.Thread(target=_die_with_parent, daemon=True).start()
     if gpu is not None:
         visible = os.environ.get("CUDA_VISIBLE_DEVICES")
@@ -121,7 +124,7 @@ def _serve(pipe: Connection, gpu: int | None) -> None:
                     result = Lost(describe(error))
                 pipe.send((1.0, result))
     finally:
-        os._exit(1)  # Ctrl-C reaches a worker twice, and the second must not print a traceback
+        os._exit(1)  # with no traceback, even if a second signal comes
 
 
 def _die_with_parent() -> None:

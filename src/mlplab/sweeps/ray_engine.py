@@ -3,8 +3,10 @@
 import logging
 import os
 import re
+import secrets
 from collections.abc import Iterator
 from contextlib import contextmanager
+from pathlib import Path
 from typing import Any
 from unittest.mock import patch
 
@@ -28,19 +30,19 @@ class RayEngine:
         self.gpus = int(self._resources.get("GPU", 0))
         self._call = ray.remote(max_retries=0, max_calls=0)(_call)
         self._waiting: list[Task] = []
-        self.running: dict[Any, Task] = {}
+        self._running: dict[Any, Task] = {}
 
     def submit(self, task: Task) -> None:
         self._waiting.append(task)
 
     def collect(self) -> list[tuple[Task, Any]]:
-        while self._waiting and sum(task.threads for task in self.running.values()) < self.cores:
+        while self._waiting and sum(task.threads for task in self._running.values()) < self.cores:
             task = self._waiting.pop(0)
             memory = int(min(task.memory, self._resources["memory"] / self.cores * task.threads))
             needs = {"num_cpus": task.threads, "num_gpus": int(task.on_gpu and self.gpus > 0), "memory": memory}
-            self.running[self._call.options(**needs).remote(task, os.getcwd())] = task  # noqa: PTH109
-        ready, _ = self._ray.wait(list(self.running), timeout=PATIENCE)
-        return [(self.running.pop(reference), self._result(reference)) for reference in ready]
+            self._running[self._call.options(**needs).remote(task, Path.cwd())] = task
+        ready, _ = self._ray.wait(list(self._running), timeout=PATIENCE)
+        return [(self._running.pop(reference), self._result(reference)) for reference in ready]
 
     def _result(self, reference: Any) -> Any:
         try:
@@ -49,7 +51,7 @@ class RayEngine:
             return Lost(describe(getattr(error, "cause", error)).partition("\n")[0])
 
 
-def _call(task: Task, directory: str) -> Any:
+def _call(task: Task, directory: Path) -> Any:
     os.chdir(directory)
     return task.function(*task.arguments, lambda share: None)
 
@@ -58,7 +60,9 @@ def _call(task: Task, directory: str) -> Any:
 def ray_engine(address: str | None, cores: int | None) -> Iterator[RayEngine]:
     if address is not None and not re.fullmatch(rf"{re.escape(LOOPBACK)}:\d+", str(address)):
         raise UserError(f"hydra.launcher.address={address} is not on this machine. Use {LOOPBACK}:PORT, or null.")
-    with patch.dict(os.environ, ENVIRONMENT):
+    # A private instance gets a token of its own, or Ray would leave one in the user's home.
+    token = {} if address else {"RAY_AUTH_MODE": "token", "RAY_AUTH_TOKEN": secrets.token_hex(32)}
+    with patch.dict(os.environ, ENVIRONMENT | token):
         ray = import_extra("ray", "ray")
         private = {
             "include_dashboard": False,

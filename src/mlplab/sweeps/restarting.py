@@ -81,6 +81,6 @@ def record_loss(folder: RunFolder, error: str | None) -> Record:
     lost = Record("failed" if error else "interrupted", error)
     with suppress(UserError, OSError):
         record = folder.read_record()
-        if record.status == "running" or (error and record.status != "finished"):
+        if record.status in ("running", "failed") or (error and record.status != "finished"):
             folder.write_record(replace(record, status=lost.status, error=error))
     return lost

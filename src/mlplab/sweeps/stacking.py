@@ -17,7 +17,8 @@ PER_FIT, PER_EPOCH, PER_STEP = 0.2, 2e-3, 1.5e-4
 PER_MEMBER_EPOCH, PER_MULTIPLY_ADD, PER_PARAMETER_STEP = 5e-4, 3e-11, 1e-9
 THREAD_GAIN = 0.7  # n threads are n ** 0.7 times as fast as one
 
-MOST_STACKED_WORK = 1_000_000  # multiply-adds in one network's batch; past it a processor gains nothing by stacking
+# Multiply-adds in one network's batch. From here a processor's time goes to arithmetic, which a stack does not save.
+MOST_STACKED_WORK = 4_000_000
 MOST_STACK_BYTES, WORKER_BYTES = 2**30, 2**28
 MOST_SHARED_RATE = 10  # members step at the stack's highest rate before they are scaled back, which must not overflow
 
@@ -128,7 +129,7 @@ def _stack_key(plan: Plan) -> Hashable:
 def _divide(group: Stack, workers: int, max_stack: int) -> list[Stack]:
     """Into even parts: one for each of the workers, or more if those would be too large."""
     jobs = len(group.plans)
-    if not group.on_gpu and group.work / group.members > MOST_STACKED_WORK:
+    if not group.on_gpu and group.work / group.members >= MOST_STACKED_WORK:
         return [Stack([plan]) for plan in group.plans]
     largest = max(min(jobs, max_stack // len(group.size.split_rows)), 1)
     room = MOST_STACK_BYTES * (4 if group.on_gpu else 1)

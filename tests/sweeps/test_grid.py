@@ -1,0 +1,105 @@
+import pytest
+import torch
+from harness import mlplab, record, train
+from safetensors.torch import load_file
+from sweeping import QUICK, config, contents, curve, records, statuses, sweep
+
+ONE_CORE = "hydra.launcher.cores=1"
+
+
+def weights(run):
+    (file,) = (run / "model").glob("*.safetensors")
+    return load_file(file)
+
+
+@pytest.mark.parametrize(
+    "recipe",
+    [
+        ("model.norm=batch", "optimizer=sgd", "scheduler=step", "callbacks.early_stopping.patience=1"),
+        ("folds=2", "trainer.gradient_clip_val=0.5"),
+    ],
+)
+def test_stacked_job_is_that_job_alone_whatever_its_neighbours_do(tmp_path, recipe):
+    settings = (*QUICK[:2], "trainer.max_epochs=12", *recipe)
+    varied = ("optimizer.lr=0.05,1e9,0.5", "seed=0,1", "dataset.split_seed=0,1")
+    result = sweep(tmp_path / "sweep", *settings, *varied, ONE_CORE)
+    assert result.code == 1
+    assert "4 of 12 jobs failed" in result.err
+    assert statuses(tmp_path / "sweep") == ["finished"] * 4 + ["diverged"] * 4 + ["finished"] * 4
+
+    job, alone = tmp_path / "sweep" / "3", tmp_path / "alone"
+    expected, got = train(alone, *settings, "optimizer.lr=0.05", "seed=1", "dataset.split_seed=1"), record(job)
+    assert got["execution"]["runs_in_stack"] == 8
+    assert config(job) | {"report": False} == config(alone)
+    assert (got["epochs"], got["best_epochs"]) == (expected["epochs"], expected["best_epochs"])
+    assert got["test"] == pytest.approx(expected["test"], abs=1e-4)
+    torch.testing.assert_close(weights(job), weights(alone), atol=1e-4, rtol=1e-4)
+    for tag in ("train/loss", "val/loss", "lr"):
+        assert len(curve(job, tag)) == got["epochs"]
+        assert dict(curve(job, tag)) == pytest.approx(dict(curve(alone, tag)), abs=1e-4)
+
+
+def test_only_jobs_of_one_shape_with_an_exact_schedule_share_a_stack(tmp_path):
+    result = sweep(tmp_path, *QUICK, "scheduler=none,plateau", "seed=0,1", "hydra.launcher.cores=2").ok()
+    assert [own["execution"]["runs_in_stack"] for own in records(tmp_path)] == [2, 2, 1, 1]
+    assert result.err == "4 jobs: 2 in 1 stack, 2 alone.\n"
+    assert "ranked by validation accuracy" in result.out
+    assert "test" not in result.out.replace(str(tmp_path), "")
+    assert "\x1b" not in result.out
+
+
+@pytest.mark.parametrize("launcher", ["stacked", "basic"])
+def test_failed_job_is_recorded_and_a_second_start_redoes_nothing(tmp_path, launcher):
+    command = (*QUICK, "model.activation=bogus,tanh", f"hydra/launcher={launcher}")
+    result = sweep(tmp_path, *command)
+    assert (result.code, statuses(tmp_path)) == (1, ["failed", "finished"])
+    assert "model.activation=bogus is not allowed" in result.out
+    assert "Traceback" not in result.err
+    before = contents(tmp_path)
+    assert sweep(tmp_path, *command).out == result.out
+    assert {file for file, _ in contents(tmp_path).items() - before.items()} == {tmp_path / "0" / "metrics.json"}
+
+
+def test_worker_that_dies_or_raises_costs_only_its_own_job(tmp_path):
+    (tmp_path / "faulty.py").write_text(
+        "import os\nfrom lightning.pytorch import Callback\n\n"
+        "class Fault(Callback):\n"
+        "    def __init__(self, kind): self.kind = kind\n"
+        "    def on_train_start(self, *_):\n"
+        "        if self.kind == 'die': os.kill(os.getpid(), 9)\n"
+        "        if self.kind == 'raise': raise KeyError('gone')\n"
+    )
+    fault = ("+callbacks.fault._target_=faulty.Fault", "+callbacks.fault.kind=die,raise,none")
+    result = sweep(tmp_path / "sweep", *QUICK, *fault, ONE_CORE, env={"PYTHONPATH": tmp_path})
+    assert (result.code, statuses(tmp_path / "sweep")) == (1, ["failed", "failed", "finished"])
+    assert "died with code -9" in result.out
+    assert "KeyError: 'gone'" in (tmp_path / "sweep" / "1" / "train.log").read_text()
+
+
+def test_folders_can_be_named_after_the_overrides(tmp_path):
+    named = "hydra.sweep.subdir=seed_${seed}"
+    sweep(tmp_path, *QUICK, "seed=4,5", named, ONE_CORE).ok()
+    assert config(tmp_path / "seed_5")["seed"] == 5
+    sweep(tmp_path, *QUICK, "seed=4,5", "optimizer.lr=0.1", named).refused("seed_4", "other settings or data")
+
+
+@pytest.mark.parametrize(
+    ("overrides", "words"),
+    [
+        (["seed=0,1", "model.hiden=8"], ["model.hidden"]),
+        (["optimizer.lr=-1,-2", "hydra/launcher=basic"], ["optimizer.lr=-1"]),
+        (["seed=0,1", "trainer=ddp"], ["trainer=ddp", "hydra/launcher=basic"]),
+        (["seed=0,1", "trainer=ddp", "hydra/launcher=submitit_local"], ["trainer=ddp", "submitit_local"]),
+        (["seed=0,1", "resume=somewhere"], ["resume", "hydra.sweep.dir"]),
+        (["optimizer.lr=interval(0.1,0.2)"], ["search=optuna"]),
+        (["seed=range(1000)", "model.hidden=range(1,1000)"], ["100,000"]),
+        (["seed=0,1", "hydra.launcher.cores=0"], ["hydra.launcher.cores=0"]),
+        (["seed=0,1", "hydra.sweep.subdir=same"], ["one folder"]),
+        (["seed=0,1", "dataset=table", "dataset.path=absent.csv"], ["absent.csv"]),
+        (["search=optuna", "seed=0,1"], ["seed cannot be searched"]),
+        (["search=optuna", "hydra/launcher=submitit_local"], ["search=optuna", "submitit_local"]),
+    ],
+)
+def test_what_cannot_work_is_refused_by_name_and_leaves_nothing(tmp_path, overrides, words):
+    mlplab("train", "-m", *overrides, "hydra.sweep.dir=sweep", cwd=tmp_path).refused(*words)
+    assert not list(tmp_path.iterdir())
