@@ -21,11 +21,16 @@ from mlplab.summary import print_summary
 
 def run_hydra(arguments: list[str]) -> int:
     application = hydra.main(str(CONF), "config", version_base="1.3")(run_job)
+    # Hydra's parser refuses overrides on both sides of a flag.
+    command = [sys.argv[0], *sorted(for_hydra(arguments), key=_is_override, reverse=True)]
     # With HYDRA_FULL_ERROR, Hydra hands errors on instead of printing them.
-    command = [sys.argv[0], *for_hydra(arguments)]
     with patch.object(sys, "argv", command), patch.dict(os.environ, HYDRA_FULL_ERROR="1"), plain_errors():
         application()
     return 0
+
+
+def _is_override(argument: str) -> bool:
+    return not argument.startswith("-") and ("=" in argument or (argument.startswith("~") and "/" not in argument[:2]))
 
 
 def run_job(composed: DictConfig) -> float | None:

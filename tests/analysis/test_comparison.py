@@ -38,6 +38,7 @@ def test_seeds_are_folded_and_ranked_on_validation_alone(tmp_path, write):
             "finished" if quick else "diverged",
             optimizer={"lr": 0.1},
         )
+    write(tmp_path / "slow0 again", 3.0, optimizer={"lr": 0.001})
     _, header, first, second, _, failure = mlplab("compare", tmp_path).ok().out.splitlines()
     assert header.split() == ["optimizer.lr", "val", "rmse", "val", "mae", "runs", "folder"]
     assert first.split()[:4] == ["0.1", "1.7500", "±", f"{statistics.stdev([1, 2.5]):.4f}"]

@@ -1,15 +1,10 @@
 import pytest
 import torch
 from harness import mlplab, record, train
-from safetensors.torch import load_file
 from sweeping import QUICK, config, contents, curve, records, statuses, sweep
+from weights import saved_weights
 
 ONE_CORE = "hydra.launcher.cores=1"
-
-
-def weights(run):
-    (file,) = (run / "model").glob("*.safetensors")
-    return load_file(file)
 
 
 @pytest.mark.parametrize(
@@ -33,7 +28,7 @@ def test_stacked_job_is_that_job_alone_whatever_its_neighbours_do(tmp_path, reci
     assert config(job) | {"report": False} == config(alone)
     assert (got["epochs"], got["best_epochs"]) == (expected["epochs"], expected["best_epochs"])
     assert got["test"] == pytest.approx(expected["test"], abs=1e-4)
-    torch.testing.assert_close(weights(job), weights(alone), atol=1e-4, rtol=1e-4)
+    torch.testing.assert_close(saved_weights(job), saved_weights(alone), atol=1e-4, rtol=1e-4)
     for tag in ("train/loss", "val/loss", "lr"):
         assert len(curve(job, tag)) == got["epochs"]
         assert dict(curve(job, tag)) == pytest.approx(dict(curve(alone, tag)), abs=1e-4)
@@ -83,6 +78,16 @@ def test_folders_can_be_named_after_the_overrides(tmp_path):
     sweep(tmp_path, *QUICK, "seed=4,5", "optimizer.lr=0.1", named).refused("seed_4", "other settings or data")
 
 
+def test_experiment_file_can_hold_the_sweep_and_ask_for_each_jobs_folder(tmp_path):
+    (tmp_path / "experiment").mkdir()
+    (tmp_path / "experiment" / "seeds.yaml").write_text(
+        "# @package _global_\ntrainer:\n  default_root_dir: ${hydra:runtime.output_dir}\n"
+        "hydra:\n  mode: MULTIRUN\n  sweeper:\n    params:\n      seed: 0,1\n"
+    )
+    mlplab("train", "experiment=seeds", "--config-dir", tmp_path, *QUICK, "hydra.sweep.dir=s", cwd=tmp_path).ok()
+    assert config(tmp_path / "s" / "1")["trainer"]["default_root_dir"] == str(tmp_path / "s" / "1")
+
+
 @pytest.mark.parametrize(
     ("overrides", "words"),
     [
@@ -96,6 +101,7 @@ def test_folders_can_be_named_after_the_overrides(tmp_path):
         (["seed=0,1", "hydra.launcher.cores=0"], ["hydra.launcher.cores=0"]),
         (["seed=0,1", "hydra.sweep.subdir=same"], ["one folder"]),
         (["seed=0,1", "dataset=table", "dataset.path=absent.csv"], ["absent.csv"]),
+        (["search=optuna", "optimizer.lrr=interval(0.1,0.3)"], ["Did you mean optimizer.lr?"]),
         (["search=optuna", "seed=0,1"], ["seed cannot be searched"]),
         (["search=optuna", "hydra/launcher=submitit_local"], ["search=optuna", "submitit_local"]),
     ],

@@ -37,6 +37,9 @@ def test_killed_search_goes_on_prunes_and_names_a_command_that_repeats_the_best(
     best = max(records(folder), key=lambda own: (own["val"].get("accuracy", 0), -own["val"].get("log_loss", 0)))
     again = train(tmp_path / "again", *shlex.split(result.out.splitlines()[-1])[2:])
     assert (again["val"], again["test"]) == (best["val"], best["test"])
+    pruned = folder / str(statuses(folder).index("pruned"))
+    mlplab("train", f"resume={pruned}", "report=false").ok()
+    assert record(pruned)["epochs"] == 4
     sweep(folder, *overrides, "model.hidden=5").refused("other settings or data")
 
 

@@ -75,7 +75,7 @@ class Comparison:
 
 
 def load_runs(folders: Iterable[Path]) -> list[Run]:
-    found = {}
+    found: dict[str, None] = {}
     for folder in folders:
         if not folder.is_dir():
             raise UserError(f"{folder} is not a folder. Give one that holds runs, such as outputs.")
@@ -123,13 +123,9 @@ def _grouped(items: Iterable[Item], key: Callable[[Item], Hashable]) -> list[lis
 
 def _rank(runs: Sequence[Run]) -> Ranking:
     finished = [run for run in runs if run.record.status == "finished"]
-    first, names = finished[0], differing([run for run in runs if run.record.status != "pruned"])
+    first, names = finished[0], differing(runs)
     names = [name for name in names if name not in REPEATS]
-    rows = [
-        Row(dict(zip(names, _values(done[0], names), strict=True)), done, len(repeats))
-        for repeats in _grouped(runs, lambda run: _values(run, names))
-        if (done := [run for run in repeats if run.record.status == "finished"])
-    ]
+    rows = [row for repeats in _grouped(runs, lambda run: _values(run, names)) if (row := _fold(repeats, names))]
     monitor = first.settings["metrics.monitor"]
     lower_is_better = monitor in first.settings.get("metrics.lower_is_better", ())
     # Unlike the training loss, these mean the same in every run.
@@ -138,11 +134,19 @@ def _rank(runs: Sequence[Run]) -> Ranking:
     )
 
     def badness(row: Row, name: str, sign: int) -> float:
-        return sign * score[0] if (score := row.score("val", name)) else math.inf
+        """To six digits: beyond them lies rounding, which must not decide a tie."""
+        return sign * float(f"{score[0]:.6g}") if (score := row.score("val", name)) else math.inf
 
     rows.sort(key=lambda row: (badness(row, monitor, 1 if lower_is_better else -1), badness(row, tiebreak, 1)))
     data = Path(str(first.settings.get("dataset.path") or first.settings.get("dataset"))).name
     return Ranking(f"{data} ({(first.record.data_hash or '')[:8]})", monitor, lower_is_better, tiebreak, names, rows)
+
+
+def _fold(repeats: Sequence[Run], names: Sequence[str]) -> Row | None:
+    """A seed that was run twice counts once, or the spread would look smaller than it is."""
+    by_seed = {_values(run, REPEATS): run for run in repeats if run.record.status == "finished"}
+    settings = dict(zip(names, _values(repeats[0], names), strict=True))
+    return Row(settings, list(by_seed.values()), len({_values(run, REPEATS) for run in repeats})) if by_seed else None
 
 
 def differing(runs: Sequence[Run]) -> list[str]:

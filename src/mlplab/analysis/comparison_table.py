@@ -65,11 +65,9 @@ def _count(row: Row) -> str:
 def _score(row: Row, split: str, name: str) -> str:
     if not (score := row.score(split, name)):
         return "-"
-    return " ± ".join(_number(value) for value in score if value is not None)
-
-
-def _number(value: float) -> str:
-    return f"{value:.1e}" if 0 < abs(value) < 1e-4 else f"{value:.4f}" if abs(value) < 1000 else f"{value:,.0f}"
+    size = abs(score[0])
+    style = ".1e" if 0 < size < 1e-3 else ".4f" if size < 1000 else ",.0f"
+    return " ± ".join(format(value, style) for value in score if value is not None)
 
 
 def _aligned(rows: Sequence[Sequence[str]]) -> list[str]:
@@ -95,7 +93,7 @@ def as_csv(comparison: Comparison, test: bool = False) -> str:
     lines += ({**_describe(comparison, [run], settings), "error": run.record.error} for run in comparison.unfinished)
     columns = list(dict.fromkeys(name for line in lines for name in line))
     output = io.StringIO()
-    cells = [columns, *([line.get(name) for name in columns] for line in lines)]
+    cells: list[Sequence[object]] = [columns, *([line.get(name) for name in columns] for line in lines)]
     csv.writer(output).writerows([spreadsheets.as_text(c) if isinstance(c, str) else c for c in row] for row in cells)
     return output.getvalue()
 

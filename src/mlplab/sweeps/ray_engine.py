@@ -12,6 +12,7 @@ from unittest.mock import patch
 
 from mlplab.errors import UserError, describe
 from mlplab.extras import import_extra
+from mlplab.interrupts import raising_interrupts
 from mlplab.sweeps.engine import PATIENCE, Lost, Task
 
 LOOPBACK = "127.0.0.1"
@@ -80,6 +81,7 @@ def ray_engine(address: str | None, cores: int | None) -> Iterator[RayEngine]:
                 **({} if address else private),
             )
         try:
-            yield RayEngine(ray, cores)
+            with raising_interrupts():  # Ray has put in its own handler for SIGTERM
+                yield RayEngine(ray, cores)
         finally:
             ray.shutdown()

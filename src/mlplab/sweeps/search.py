@@ -13,7 +13,6 @@ from mlplab.analysis.comparison import load_run
 from mlplab.config.arguments import key_of
 from mlplab.config.checks import NULL, POSITIVE, SEED, SWITCH, whole
 from mlplab.errors import UserError
-from mlplab.extras import import_extra
 from mlplab.runs.settings import flatten
 from mlplab.sweeps.display import note, print_results, progress_bar, telling_how_to_continue
 from mlplab.sweeps.engine import Engine, Lost, Task
@@ -40,7 +39,7 @@ def run_search(sweep: Sweep, arguments: Sequence[str], launcher: Any) -> None:
     space = Space([override for override in typed if override.is_sweep_override()])
     (recipe,) = sweep.plan([fixed])
     refuse_if_none_can_run([recipe])
-    import_extra("optuna", "search")
+    refuse_if_none_can_run([plan for drawn in space.examples() for plan in sweep.plan([[*fixed, *drawn]])])
 
     with telling_how_to_continue(sweep.folder), sweep.locked(), launcher.engine() as engine:
         settle([recipe], engine)
@@ -105,8 +104,9 @@ class Search:
                             running[self._start(plan, at_once)] = trial, plan
                     for task, result in self.engine.collect() if running else ():
                         trial, plan = running.pop(task)
-                        ended = (record_loss(plan.folder, result.cause), {}) if isinstance(result, Lost) else result
-                        self.study.tell(trial, *ended)
+                        if isinstance(result, Lost):
+                            result = record_loss(plan.folder, result.cause), {}
+                        self.study.tell(trial, *result)
                         done, best = done + 1, self.study.best_score()
                     show(done, sum(task.progress for task in running), "" if best is None else f"best {best:.4f}")
         finally:

@@ -2,11 +2,12 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, cast
 
 from hydra.core.override_parser.types import IntervalSweep, Override, RangeSweep
 
 from mlplab.errors import UserError
+from mlplab.extras import import_extra
 from mlplab.sweeps.grid import choices
 
 # Scores on other rows, or of another kind, cannot be compared; and the best seed is only the luckiest.
@@ -28,6 +29,13 @@ class Space:
                     "Give it one value. For steadier scores use folds=5."
                 )
 
+    def examples(self, count: int = 16) -> list[list[str]]:
+        """Draws that belong to no search, with which to check the ranges before one starts."""
+        optuna = import_extra("optuna", "search")
+        optuna.logging.set_verbosity(optuna.logging.ERROR)
+        study = optuna.create_study(sampler=optuna.samplers.RandomSampler(0))
+        return [self.draw(study.ask()) for _ in range(count)]
+
     def draw(self, trial: Any) -> list[str]:
         return [f"{override.get_key_element()}={_draw(override, trial)}" for override in self.ranges]
 
@@ -36,11 +44,12 @@ def _draw(override: Override, trial: Any) -> object:
     key, sweep = override.key_or_group, override.value()
     try:
         if isinstance(sweep, IntervalSweep):
-            is_whole = isinstance(sweep.start, int) and isinstance(sweep.end, int)
+            low, high = cast(tuple[float, float], (sweep.start, sweep.end))
+            is_whole = isinstance(low, int) and isinstance(high, int)
             suggest = trial.suggest_int if is_whole else trial.suggest_float
-            value = suggest(key, sweep.start, sweep.end, log="log" in sweep.tags)
+            value = suggest(key, low, high, log="log" in sweep.tags)
             # Three digits are enough, and keep the table and the printed command short.
-            return value if is_whole else min(max(float(f"{value:.3g}"), sweep.start), sweep.end)
+            return value if is_whole else min(max(float(f"{value:.3g}"), low), high)
         values = [choice.partition("=")[2] for choice in choices(override)]
         if isinstance(sweep, RangeSweep):  # these have an order, which the sampler can use
             return values[trial.suggest_int(key, 0, len(values) - 1)]

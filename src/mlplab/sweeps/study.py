@@ -17,9 +17,10 @@ TRIALS_BEFORE_PRUNING = 5
 class Study:
     def __init__(self, file: Path, monitor: str, lower_is_better: bool, seed: int, question: list[Any]) -> None:
         """`question` says what is being searched, and must be the same when the search is continued."""
+        optuna = self._optuna = import_extra("optuna", "search")
+
         from sqlalchemy.exc import DatabaseError
 
-        optuna = self._optuna = import_extra("optuna", "search")
         optuna.logging.set_verbosity(optuna.logging.ERROR)
         self.monitor, self._lower_is_better = monitor, lower_is_better
         # In a URL, a `?` or `%` of the path would be misread.
