@@ -1,5 +1,6 @@
 """How the default recipe adapts to a table: by its task, its number of rows and its width, and by nothing else."""
 
+import math
 from typing import Any
 
 from mlplab.nn.table_features import Layout
@@ -9,6 +10,7 @@ YES_OR_NO = ("binary", "multilabel")
 BLENDED_LOSSES = {"binary": "blended_bce", "multilabel": "blended_bce", "multiclass": "blended_cross_entropy"}
 MOST_ENSEMBLE_ROWS = 200_000  # past this, one network that sees nearly all rows is the better use of the time
 MOST_STACKED_FEATURES = 20_000  # folds times features: bounds the memory of the first layer
+BATCH_SIZES = ((300, 32), (600, 64), (1_500, 128), (50_000, 256))  # up to so many rows, this size
 
 
 def fold_count(rows: int, features: int) -> int:
@@ -17,8 +19,13 @@ def fold_count(rows: int, features: int) -> int:
     return folds if folds >= 3 else 1  # two members would each see only half of the rows
 
 
-def batch_size(rows: int) -> int:
-    return next((size for most, size in ((300, 32), (600, 64), (1_500, 128), (50_000, 256)) if rows <= most), 512)
+def batch_size(rows: int, folds: int) -> int:
+    """Small tables get batches of equal size: a step on a few left-over rows would blur each epoch's last weights."""
+    largest = next((size for most, size in BATCH_SIZES if rows <= most), 512)
+    if folds == 1 or largest == 512:
+        return largest
+    training_rows = rows - rows // folds
+    return math.ceil(training_rows / math.ceil(training_rows / largest))
 
 
 def epoch_count(task: str, rows: int) -> int:
@@ -27,14 +34,27 @@ def epoch_count(task: str, rows: int) -> int:
     return max(round(epochs * min(20_000 / rows, 1) ** 0.5), 4)
 
 
+def network_settings(task: str, numbers: int) -> dict[str, object]:
+    settings: dict[str, object] = {}
+    if task in YES_OR_NO:
+        settings |= {"model.input_dropout": 0.4, "model.fade": 1.0}
+    if task == "regression" and numbers <= 40:
+        settings |= {"model.bins": 32, "model.curves": 4}
+    if numbers > 200:  # the curves would take most of the time and memory
+        settings |= {"model.bins": 4, "model.curves": 1}
+    return settings
+
+
 def overrides(task: str, schema: Schema, rows: int, config: dict[str, Any]) -> list[str]:
     """`rows` counts those to fit and validate on. An experiment or a debug option keeps its own settings."""
     groups = config["groups"]
     if groups.get("experiment") or groups.get("debug"):
         return []
+    layout = Layout.of(schema)
+    folds = fold_count(rows, sum(layout.widths))
     settings: dict[str, object] = {
-        "folds": fold_count(rows, sum(Layout.of(schema).widths)),
-        "dataset.batch_size": batch_size(rows),
+        "folds": folds,
+        "dataset.batch_size": batch_size(rows, folds),
         "trainer.max_epochs": epoch_count(task, rows),
     }
     if rows > MOST_ENSEMBLE_ROWS:
@@ -42,6 +62,5 @@ def overrides(task: str, schema: Schema, rows: int, config: dict[str, Any]) -> l
     if groups["model"] == "table":
         if task in BLENDED_LOSSES:
             settings["loss"] = BLENDED_LOSSES[task]
-        if task in YES_OR_NO:
-            settings |= {"model.input_dropout": 0.4, "model.fade": 1.0}
+        settings |= network_settings(task, layout.values)
     return [f"{key}={value}" for key, value in settings.items()]

@@ -160,7 +160,7 @@ class Numbers(nn.Module):
 
 
 class Categories(nn.Module):
-    """One-hot slots or binary digits. A category that the training rows lack counts as unknown."""
+    """One-hot slots or binary digits. A category with fewer than two training rows counts as unknown."""
 
     positions: Tensor
     unknown: Tensor
@@ -186,9 +186,12 @@ class Categories(nn.Module):
         return torch.where((codes < 0) | (codes > self.unknown + 1), self.unknown, codes)
 
     def fit(self, raw: Tensor) -> None:
-        self.seen.zero_()
+        counts = torch.zeros_like(self.seen, dtype=torch.long)
         for rows in raw.split(SAMPLE_ROWS):
-            self.seen[self._codes(rows) + self.starts] = 1
+            counts += (self._codes(rows) + self.starts).flatten().bincount(minlength=len(counts))
+        self.seen.copy_(counts >= 2)
+        for start, unknown in zip(self.starts, self.starts + self.unknown, strict=True):
+            self.seen[unknown] = (counts[unknown] > 0) | (counts[start : unknown + 2] == 1).any()
 
     def forward(self, raw: Tensor) -> Tensor:
         codes = self._codes(raw)

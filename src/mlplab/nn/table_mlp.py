@@ -77,6 +77,7 @@ class TableMLP(MLP):
         self.input_dropout, self.fade = input_dropout, fade
         self.curves = Curves(values, bins, curves) if values else None
         self.embeddings = Embeddings(layout, embedding) if digits else None
+        self.scales = nn.Parameter(torch.ones(encoded + flags))  # a quick way to mute an input that does not help
         self.register_buffer("progress", torch.zeros(()))
         for layer in self.hidden:
             if isinstance(layer, nn.Linear) and layer.bias is not None:
@@ -89,12 +90,15 @@ class TableMLP(MLP):
         weights = [layer.weight for layer in self.modules() if isinstance(layer, nn.Linear)]
         rates = [(RATE_WIDTH / weight.shape[-1]) ** 0.5 for weight in weights]
         rates[-1] /= 2
-        rest = [parameter for parameter in self.parameters() if all(parameter is not weight for weight in weights)]
+        decaying = [
+            {"params": [weight], "lr_factor": rate, "weight_decay_factor": 1 / rate}
+            for weight, rate in zip(weights, rates, strict=True)
+        ]
+        placed = {*weights, self.scales}
+        rest = [parameter for parameter in self.parameters() if parameter not in placed]
         return [
-            *(
-                {"params": [w], "lr_factor": rate, "weight_decay_factor": 1 / rate}
-                for w, rate in zip(weights, rates, strict=True)
-            ),
+            *decaying,
+            {"params": [self.scales], "lr_factor": 8.0, "weight_decay_factor": 0.0},
             {"params": rest, "lr_factor": 2.0, "weight_decay_factor": 0.0},
         ]
 
@@ -116,7 +120,8 @@ class TableMLP(MLP):
         if self.embeddings is not None:
             vectors = self.embeddings(digits)
             parts.append(self._hide(vectors, vectors[:, :, :1]).flatten(1))
-        return torch.cat(parts, 1)
+        encoded = torch.cat(parts, 1)
+        return encoded * self.scales.to(encoded.dtype)
 
     def forward(self, features: Tensor) -> Tensor:  # (rows, inputs) -> (rows, outputs)
         return super().forward(self.encode(features))
