@@ -1,13 +1,14 @@
 """On a CUDA card: the graph route beside tuned eager Lightning, and a stack of 64 beside 64 fits in turn."""
 
 import logging
+import warnings
 
 import lightning
 import torch
 from torch import Tensor
 from torch.nn import functional
 
-from benchmarks.fits import MNIST_256, Stopwatch, epoch_seconds, fit_one, fit_stack
+from benchmarks.fits import MNIST_256, STEPS_ONLY, Stopwatch, epoch_seconds, fit_one, fit_stack
 from benchmarks.peers.material import network, tensors
 from benchmarks.timing import report, side_by_side
 
@@ -40,17 +41,19 @@ def main() -> None:
     if not torch.cuda.is_available():
         print("\nNo CUDA device: the GPU benchmark did not run.")
         return
-    logging.getLogger("lightning.pytorch").setLevel(logging.ERROR)
+    logging.disable(logging.WARNING)
+    warnings.filterwarnings("ignore", module="lightning")
     print(f"\n{torch.cuda.get_device_name()}")
     for size in (64, 256):
         ours = (*CUDA, f"dataset.batch_size={size}")
         contenders = {
             "mlplab": lambda ours=ours: epoch_seconds(*ours, epochs=6),
+            "mlplab, steps only": lambda ours=ours: epoch_seconds(*ours, *STEPS_ONLY, epochs=6),
             "mlplab without the graph": lambda ours=ours: epoch_seconds(*ours, "speed.cuda_graph=false"),
             "tuned eager Lightning, steps only": lambda size=size: _eager_epoch(size),
         }
         title = f"MNIST epoch on the GPU, 784-256-10, batch {size}, with validation and checkpoints"
-        report(title, side_by_side(contenders, 3), "ms")
+        report(title, side_by_side(contenders, 2), "ms")
 
     jobs = [(*CUDA, f"seed={seed}") for seed in range(64)]
     contenders = {

@@ -1,6 +1,6 @@
 """An epoch, a step and a whole small fit, beside the peers."""
 
-from benchmarks.fits import MNIST_256, Stopwatch, epoch_seconds, fit_one, in_scratch
+from benchmarks.fits import MNIST_256, STEPS_ONLY, Stopwatch, epoch_seconds, fit_one, in_scratch
 from benchmarks.peers import estimators, jax_scan, plain, tutorial
 from benchmarks.peers.material import tensors
 from benchmarks.timing import report, seconds, side_by_side
@@ -30,8 +30,7 @@ def mnist_epoch() -> None:
 
 def training_step() -> None:
     rows = STEPS * 256
-    steps_only = (*MNIST_256, CPU, "dataset.batch_size=256", f"dataset.val_size={60_000 - rows}", "callbacks=none")
-    steps_only += ("+trainer.limit_val_batches=0",)
+    steps_only = (*MNIST_256, CPU, "dataset.batch_size=256", f"dataset.val_size={60_000 - rows}", *STEPS_ONLY)
     contenders = {
         "mlplab": lambda: epoch_seconds(*steps_only, epochs=5),
         "mlplab in float32": lambda: epoch_seconds(*steps_only, FLOAT32),

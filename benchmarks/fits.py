@@ -18,6 +18,7 @@ from mlplab.training.fit import fit
 from mlplab.training.jobs import Job
 
 MNIST_256 = ("experiment=mnist_basic", "model.hidden=256")
+STEPS_ONLY = ("callbacks=none", "+trainer.limit_val_batches=0")
 
 
 class Stopwatch(Callback):

@@ -7,10 +7,11 @@ defaults:
   - override /optimizer: adamw_marathon
   - override /scheduler: warmup_decay
   - override /augment: elastic
-  - override /callbacks: all_epochs
+  - override /callbacks: last_epoch
 
 dataset:
   batch_size: 512
+  val_size: 1000  # the recipe was chosen on 5,000; now they are worth more as training rows
 
 trainer:
   max_epochs: 350

@@ -14,8 +14,9 @@ class Distortion:
     """Each row is rotated, shifted, scaled and bent by its own random amounts, then gets noise.
 
     `rotation` (degrees), `shift` (pixels) and `scale` (a share, for each axis) are the largest either way.
-    `elastic` is the standard deviation, in pixels, of a smooth displacement (after Simard et al. 2003) that is
-    drawn at `elastic_knots` points along each side. `noise` is a standard deviation in scaled units.
+    `elastic` is the standard deviation, in pixels, of displacements drawn at `elastic_knots` points along each side
+    and interpolated smoothly between (after Simard et al. 2003).
+    `noise` is a standard deviation in scaled units.
     Over the last share `fade` of the epochs all of it shrinks toward nothing, so training ends on rows as they are.
     """
 

@@ -1,5 +1,7 @@
 """Dropout that draws fewer random numbers."""
 
+from typing import Any
+
 import torch
 from torch import Tensor, nn
 
@@ -18,7 +20,25 @@ class Dropout(nn.Dropout):
 def keep_mask(like: Tensor, p: float | Tensor) -> Tensor:
     """0 with probability `p`, to the nearest 1/65,536, and otherwise 1."""
     count = like.numel()
-    draws = torch.randint(-(2**63), 2**63 - 1, ((count + 3) // 4,), device=like.device).view(torch.int16)
+    draws = torch.randint(-(2**63), 2**63 - 1, ((count + 3) // 4,), device=like.device)
     cut = p * LEVELS - LEVELS // 2
-    kept = draws[:count].view(like.shape) >= (cut.to(torch.int16) if isinstance(cut, Tensor) else int(cut))
-    return kept.view(torch.uint8).to(like.dtype)  # converting from bool is not vectorised
+    kept = _Reinterpret.apply(draws, torch.int16)[:count].view(like.shape) >= (
+        cut.to(torch.int16) if isinstance(cut, Tensor) else int(cut)
+    )
+    return _Reinterpret.apply(kept, torch.uint8).to(like.dtype)  # converting from bool is not vectorised
+
+
+class _Reinterpret(torch.autograd.Function):
+    """`Tensor.view(dtype)`, for which vmap has no rule in the older of the torch releases that mlplab supports."""
+
+    @staticmethod
+    def forward(bits: Tensor, dtype: torch.dtype) -> Tensor:
+        return bits.view(dtype)
+
+    @staticmethod
+    def setup_context(*_: Any, **__: Any) -> None:
+        """Integers have no gradient."""
+
+    @staticmethod
+    def vmap(info: Any, in_dims: tuple[int, None], bits: Tensor, dtype: torch.dtype) -> tuple[Tensor, int]:
+        return bits.movedim(in_dims[0], 0).view(dtype), 0

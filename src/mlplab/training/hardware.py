@@ -8,8 +8,8 @@ import torch
 from mlplab.errors import UserError
 
 # In multiply-adds of one step's forward pass.
-GPU_FROM = 5_000_000
-BF16_FROM = {"cpu": 4_000_000, "cuda": 2_000_000_000}
+GPU_FROM = 10_000_000
+BF16_FROM = {"cpu": 4_000_000, "cuda": 500_000_000}
 WORK_PER_THREAD = 2_000_000
 
 PRECISIONS = {"32": "32-true", "bf16": "bf16-mixed", "16": "16-mixed"}

@@ -1,0 +1,37 @@
+"""Each distortion moves pixels by what its setting says."""
+
+import pytest
+import torch
+
+from mlplab.data.augment import Distortion
+from mlplab.tables.schema import Image, Schema
+
+HEIGHT, WIDTH = 21, 31
+SCHEMA = Schema((), (), Image(HEIGHT, WIDTH))
+Y, X = torch.meshgrid(torch.arange(HEIGHT) - 10.0, torch.arange(WIDTH) - 15.0, indexing="ij")
+
+
+def sources(progress=0.0, **settings):
+    """Where the pixel 8 to the right of the centre is taken from: a distorted ramp holds its own coordinates."""
+    distort = Distortion(SCHEMA, **settings)
+    ramps = (distort(ramp.flatten().repeat(2000, 1), torch.Generator().manual_seed(0), progress) for ramp in (X, Y))
+    return [ramp.view(-1, HEIGHT, WIDTH)[:, 10, 23] for ramp in ramps]
+
+
+def span(values):
+    return [values.min().item(), values.max().item()]
+
+
+def test_shift_scale_and_rotation():
+    x, y = sources(shift=2)
+    assert [*span(x), *span(y)] == pytest.approx([6, 10, -2, 2], abs=0.02)
+    assert span(sources(scale=0.25)[0]) == pytest.approx([6, 10], abs=0.02)
+    x, y = sources(rotation=30)
+    assert span(x.hypot(y)) == pytest.approx([8, 8], abs=1e-3)
+    assert span(y.atan2(x).rad2deg()) == pytest.approx([-30, 30], abs=0.2)
+
+
+def test_elastic_noise_and_fading():
+    assert sources(elastic=1, elastic_knots=5)[1].std().item() == pytest.approx(1, abs=0.05)  # beside a knot
+    assert sources(noise=0.5)[1].std().item() == pytest.approx(0.5, abs=0.03)
+    assert span(sources(0.9, shift=2, fade=0.2)[1]) == pytest.approx([-1, 1], abs=0.02)
