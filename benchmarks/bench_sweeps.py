@@ -34,7 +34,7 @@ def banknote() -> None:
 
 def against_basic(title: str, *overrides: str) -> None:
     ours = partial(sweep_seconds, *TRAIN, *overrides)
-    report(title, side_by_side({"mlplab": ours, BASIC: partial(ours, BASIC)}, rounds=2))
+    report(title, side_by_side({"mlplab": ours, BASIC: partial(ours, BASIC)}, rounds=3))
 
 
 def thousand() -> None:

@@ -4,6 +4,7 @@ import logging
 import os
 import re
 import secrets
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -12,7 +13,7 @@ from unittest.mock import patch
 
 from mlplab.errors import UserError, describe
 from mlplab.extras import import_extra
-from mlplab.interrupts import raising_interrupts
+from mlplab.interrupts import Interrupted, raising_interrupts
 from mlplab.sweeps.engine import PATIENCE, Lost, Task
 
 LOOPBACK = "127.0.0.1"
@@ -42,7 +43,8 @@ class RayEngine:
             memory = int(min(task.memory, self._resources["memory"] / self.cores * task.threads))
             needs = {"num_cpus": task.threads, "num_gpus": int(task.on_gpu and self.gpus > 0), "memory": memory}
             self._running[self._call.options(**needs).remote(task, Path.cwd())] = task
-        ready, _ = self._ray.wait(list(self._running), timeout=PATIENCE)
+        time.sleep(PATIENCE / 4)  # a signal that arrives within Ray's own wait comes out as a SystemError
+        ready, _ = self._ray.wait(list(self._running), num_returns=len(self._running), timeout=0)
         return [(self._running.pop(reference), self._result(reference)) for reference in ready]
 
     def _result(self, reference: Any) -> Any:
@@ -83,5 +85,9 @@ def ray_engine(address: str | None, cores: int | None) -> Iterator[RayEngine]:
         try:
             with raising_interrupts():  # Ray has put in its own handler for SIGTERM
                 yield RayEngine(ray, cores)
+        except SystemError as error:
+            if isinstance(error.__cause__, Interrupted):
+                raise error.__cause__ from None
+            raise
         finally:
             ray.shutdown()
