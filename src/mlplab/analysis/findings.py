@@ -16,7 +16,7 @@ from mlplab.config.arguments import quoted
 from mlplab.runs.folder import Config
 
 OVERFIT_GAP = 0.4  # of the variation explained, between training and held-out rows
-MOST_DEAD = 0.5
+MOST_DEAD, FEWEST_LIVE, STRONG_DECAY = 0.5, 8, 0.2
 LEAST_GRADIENT_RATIO = 1e-3  # between the first layer and the last
 LEAK = 0.97  # of the variation, explained by one column
 FOREST_ROWS, FOREST_COLUMNS = 2000, 30
@@ -113,7 +113,10 @@ def _vanishing(study: Study, layers: Sequence[Layer]) -> Finding | None:
 
 
 def _dead_units(study: Study, layers: Sequence[Layer]) -> Finding | None:
-    worst = max(layers, key=lambda layer: layer.dead or 0, default=None)
+    # Strong weight decay retires the units that a task does not need, which matters only once few are left.
+    enough = FEWEST_LIVE if study.config["optimizer"].get("weight_decay", 0) >= STRONG_DECAY else math.inf
+    short = [layer for layer in layers if layer.dead and len(layer.weights) * (1 - layer.dead) < enough]
+    worst = max(short, key=lambda layer: layer.dead or 0, default=None)
     if worst is None or (worst.dead or 0) <= MOST_DEAD:
         return None
     cure = {"model.activation": "leaky_relu"}
@@ -221,7 +224,7 @@ def _underfitting(study: Study, trained: Errors, held_out: Errors, ranking: np.n
     fresh = ~np.isin(study.held_out.rows, known.rows[:FOREST_ROWS])
     inputs, new = (raw[:, columns].nan_to_num(-1e30).clamp(-1e30, 1e30) for raw in (known.raw, study.held_out.raw))
     forest = ExtraTreesRegressor(20, min_samples_leaf=3, max_features=0.5, random_state=0)
-    forest.fit(inputs[:FOREST_ROWS].numpy(), ideal_values(known.outcome)[:FOREST_ROWS].numpy())
+    forest.fit(inputs[:FOREST_ROWS].numpy(), ideal_values(known.outcome)[:FOREST_ROWS].squeeze(1).numpy())
     values = torch.from_numpy(forest.predict(new.numpy())).reshape(len(new), -1)
     ours, theirs = held_out.own[fresh], Errors.of(study, study.held_out, values).own[fresh]
     gain = float((ours - theirs).mean())
@@ -267,5 +270,9 @@ def _dropping(config: Config, name: str) -> tuple[str, ...]:
         return ()
     dropped = config["dataset"]["drop"] or []
     names = [*(dropped if isinstance(dropped, list) else [dropped]), name]
-    listed = ",".join(name if name.isidentifier() else quoted(name) for name in map(str, names))
-    return (shlex.quote(f"dataset.drop=[{listed}]"),)
+    return (shlex.quote(f"dataset.drop=[{','.join(_in_list(str(name)) for name in names)}]"),)
+
+
+def _in_list(name: str) -> str:
+    """Names arrive as typed, so only a comma or a quote needs quoting."""
+    return f'"{name}"' if "'" in name else quoted(name) if {*name} & {*',"'} else name
