@@ -1,6 +1,5 @@
 """How the default recipe adapts to a table: by its task, its number of rows and its width, and by nothing else."""
 
-import math
 from typing import Any
 
 from mlplab.nn.table_features import Layout
@@ -8,6 +7,8 @@ from mlplab.tables.schema import Schema
 
 YES_OR_NO = ("binary", "multilabel")
 BLENDED_LOSSES = {"binary": "blended_bce", "multilabel": "blended_bce", "multiclass": "blended_cross_entropy"}
+# Yes-or-no labels say the least per row, so a network starts to memorise them soonest.
+EPOCHS = {"binary": 32, "multilabel": 32, "regression": 48, "multiclass": 80}
 MOST_ENSEMBLE_ROWS = 200_000  # past this, one network that sees nearly all rows is the better use of the time
 MOST_STACKED_FEATURES = 20_000  # folds times features: bounds the memory of the first layer
 BATCH_SIZES = ((300, 32), (600, 64), (1_500, 128), (50_000, 256))  # up to so many rows, this size
@@ -20,18 +21,15 @@ def fold_count(rows: int, features: int) -> int:
 
 
 def batch_size(rows: int, folds: int) -> int:
-    """Small tables get batches of equal size: a step on a few left-over rows would blur each epoch's last weights."""
+    """A multiple of 8 whose last batch is half full or more: a step on a few rows would blur the epoch's weights."""
     largest = next((size for most, size in BATCH_SIZES if rows <= most), 512)
-    if folds == 1 or largest == 512:
-        return largest
     training_rows = rows - rows // folds
-    return math.ceil(training_rows / math.ceil(training_rows / largest))
+    even = (size for size in range(largest, largest // 2, -8) if -training_rows % size <= size // 2)
+    return next(even, largest)
 
 
 def epoch_count(task: str, rows: int) -> int:
-    """Yes-or-no labels say less per row, so a network starts to memorise them sooner."""
-    epochs = 40 if task in YES_OR_NO else 80
-    return max(round(epochs * min(20_000 / rows, 1) ** 0.5), 4)
+    return max(round(EPOCHS[task] * min(20_000 / rows, 1) ** 0.5), 4)
 
 
 def network_settings(task: str, numbers: int) -> dict[str, object]:
