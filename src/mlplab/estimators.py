@@ -19,7 +19,7 @@ from mlplab.api import as_guest
 from mlplab.config.arguments import for_hydra
 from mlplab.config.composing import Request
 from mlplab.data.table import Table
-from mlplab.errors import UserError
+from mlplab.errors import UserError, suggest
 from mlplab.inference.frames import as_series, is_pandas, named_frame
 from mlplab.inference.predictor import load
 from mlplab.runs.folder import Config, RunFolder
@@ -94,7 +94,8 @@ class _Estimator(BaseEstimator):
         frame.columns = self._columns
         return frame
 
-    def _train(self, X: Any, targets: np.ndarray, task: str) -> None:
+    def _train(self, X: Any, targets: np.ndarray, task: str, labels: Sequence[str] = ()) -> None:
+        """Classes come as positions in `labels`, since Python's labels can be anything."""
         inputs = self._inputs(X, reset=True)
         check_consistent_length(inputs, targets)
         if len(targets) < 2:
@@ -106,6 +107,10 @@ class _Estimator(BaseEstimator):
 
         def build(config: Config) -> Table:
             held = {"_target_": f"{__name__}.HeldTable", "frame": frame, "kinds": kinds, "target": names}
+            if labels and (positive := config["dataset"]["positive"]) is not None:
+                if str(positive) not in labels:
+                    raise UserError(f"dataset.positive={positive} is not a class. {suggest(str(positive), labels)}")
+                held["positive"] = str(labels.index(str(positive)))
             return parts.build({**config["dataset"], **held}, "dataset")
 
         with _value_errors(), as_guest(), tempfile.TemporaryDirectory() as folder:
@@ -153,7 +158,7 @@ class MLPClassifier(ClassifierMixin, _Estimator):
         self.classes_, codes = np.unique(column_or_1d(y, warn=True), return_inverse=True)
         if len(self.classes_) < 2:
             raise ValueError(f"y has only one class, {self.classes_[0]!r}, so there is nothing to learn.")
-        self._train(X, codes, "binary" if len(self.classes_) == 2 else "multiclass")
+        self._train(X, codes, "binary" if len(self.classes_) == 2 else "multiclass", list(map(str, self.classes_)))
         return self
 
     def predict_proba(self, X: Any) -> np.ndarray:

@@ -9,9 +9,11 @@ import numpy as np
 import polars as pl
 
 from mlplab.errors import UserError
-from mlplab.tables.names import distinct_names, listed
+from mlplab.tables.cells import as_text
+from mlplab.tables.names import distinct_names, listed, match_names
 from mlplab.tables.schema import Schema
 
+BLANK_TO_PANDAS = frozenset(("NA", "N/A", "n/a", "#N/A", "<NA>", "None", "NULL", "null", "NaN", "nan"))
 ALIKE = ({str}, {bool}, {datetime.date}, {datetime.datetime})
 
 
@@ -41,13 +43,20 @@ def named_frame(rows: Any) -> pl.DataFrame | None:
 def to_frame(rows: Any, schema: Schema) -> pl.DataFrame:
     """Columns without names are the model's inputs, in their order."""
     if (frame := named_frame(rows)) is not None:
-        return frame
+        return _restore_words(frame, schema) if is_pandas(rows) else frame
+    if schema.image and "PIL.Image" in sys.modules:
+        pictures = rows if isinstance(rows, Sequence) and rows else [rows]
+        if all(isinstance(picture, sys.modules["PIL.Image"].Image) for picture in pictures):
+            from mlplab.inference.pictures import pixels_of
+
+            rows = np.stack([pixels_of(picture, schema.image) for picture in pictures])
     array = np.asarray(rows, dtype=object if isinstance(rows, Sequence) else None)  # a list may mix words and numbers
     names = [column.name for column in schema.inputs]
     if schema.series and array.shape[1:] in ((), (1,)):
         names = [schema.targets[0].name]
     one_row = (schema.image.height, schema.image.width) if schema.image else (len(names),)
-    if array.shape in (one_row, (len(names),), (0,)) or array.shape[1:] == one_row or len(names) == array.ndim == 1:
+    is_one_or_none = array.shape in (one_row, (len(names),), (0,))
+    if is_one_or_none or array.shape[1:] in (one_row, (1, *one_row)) or len(names) == array.ndim == 1:
         array = array.reshape(-1, len(names))
     if array.shape[1:] != (len(names),):
         raise UserError(
@@ -55,6 +64,16 @@ def to_frame(rows: Any, schema: Schema) -> pl.DataFrame:
             "Give these in this order, or a DataFrame that names them."
         )
     return _frame(names, [as_series(cells) for cells in array.T])
+
+
+def _restore_words(frame: pl.DataFrame, schema: Schema) -> pl.DataFrame:
+    """Where the training file had a category such as NA or None, pandas has read it as a blank."""
+    lost = {column.name: BLANK_TO_PANDAS.intersection(column.categories) for column in schema.inputs}
+    for name, spelled in match_names((name for name in lost if len(lost[name]) == 1), frame.columns).items():
+        (word,), cells = lost[name], as_text(frame.get_column(spelled))
+        if not (cells == word).any():  # else it was read with care, and its blanks are real
+            frame = frame.with_columns(cells.fill_null(word))
+    return frame
 
 
 def as_series(cells: Any) -> pl.Series:

@@ -1,5 +1,6 @@
 """Users' pictures, made to look like the training images: a light subject on black, scaled and centred."""
 
+import warnings
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -27,7 +28,7 @@ def read_pictures(path: Path, schema: Schema, labelled: bool = False) -> Iterato
     files = _find(path) if path.is_dir() else [path]
     for start in range(0, len(files), FILES_AT_ONCE):
         own = files[start : start + FILES_AT_ONCE]
-        pixels = np.stack([read_picture(file, schema.image).ravel() for file in own])
+        pixels = np.stack([pixels_of(_open(file), schema.image, str(file)).ravel() for file in own])
         names = [file.relative_to(path).as_posix() if path.is_dir() else file.name for file in own]
         frame = pl.from_numpy(pixels, [column.name for column in schema.inputs], orient="row")
         frame.insert_column(0, pl.Series("file", [name.encode(errors="replace").decode() for name in names]))
@@ -54,33 +55,36 @@ def _label(file: Path, schema: Schema) -> str:
     return folders[name]
 
 
-def read_picture(path: Path, image: Image) -> np.ndarray:
-    colours = _decode(path)
+def pixels_of(picture: PIL.Image.Image, image: Image, name: str = "The picture") -> np.ndarray:
+    colours = _colours(PIL.ImageOps.exif_transpose(picture))
     grey = colours @ [0.299, 0.587, 0.114]
     is_prepared = grey.shape == (image.height, image.width) and np.median(grey[_border(grey.shape)]) == 0
     if image.extent is None or is_prepared:
         return (_resized(grey, image.height, image.width) * image.brightest).round()
     ink = _ink(colours)
     if ink.max() < FAINTEST:
-        raise UserError(f"{path} shows nothing but its background. Remove it, or take the picture again.")
+        raise UserError(f"{name} shows nothing but its background. Remove it, or take the picture again.")
     return (_placed(_thickened(_cropped(ink / ink.max())), image, image.extent) * image.brightest).round()
 
 
-def _decode(path: Path) -> np.ndarray:
-    """Red, green and blue from 0 to 1, upright, and with nothing transparent."""
-    formats = {PIL.Image.registered_extensions().get(suffix) for suffix in PICTURES}
+def _open(path: Path) -> PIL.Image.Image:
+    formats = [name for suffix, name in PIL.Image.registered_extensions().items() if suffix in PICTURES]
     try:
-        with PIL.Image.open(path, formats=sorted(filter(None, formats))) as opened:
+        with warnings.catch_warnings(action="ignore"), PIL.Image.open(path, formats=formats) as opened:
             if opened.width * opened.height > MOST_PIXELS:
                 raise PIL.Image.DecompressionBombError
             opened.draft("RGB", (WORKING_SIZE, WORKING_SIZE))
-            picture = PIL.ImageOps.exif_transpose(opened)
+            return PIL.ImageOps.exif_transpose(opened)
     except PIL.Image.DecompressionBombError:
         raise UserError(f"{path} is past the limit of {MOST_PIXELS:,} pixels. Make it smaller.") from None
     except (OSError, ValueError, SyntaxError) as error:
         if getattr(error, "strerror", None):
             raise
         raise UserError(f"{path} is not a picture, or is damaged. Remove it, or save it again as PNG.") from error
+
+
+def _colours(picture: PIL.Image.Image) -> np.ndarray:
+    """Red, green and blue from 0 to 1, with nothing transparent."""
     if picture.mode[0] in "IF":  # more than 8 bits, which `convert` would cut off
         levels = np.asarray(picture, dtype=np.float32)
         picture = PIL.Image.fromarray((levels * (255 / max(levels.max(), 1))).clip(0).astype(np.uint8))
@@ -109,7 +113,7 @@ def _ink(colours: np.ndarray) -> np.ndarray:
         plain = misfit <= 3 * np.median(misfit) + 0.01
         plane = np.linalg.lstsq(edge_place[plain], edge[plain], rcond=None)[0]
         misfit = np.abs(edge - edge_place @ plane).max(1)
-    grain = 4 * np.median(misfit)
+    grain = min(4 * np.median(misfit), 2 * FAINTEST)
     return (np.abs(colours - place @ plane).max(-1) - grain).clip(0)
 
 

@@ -4,9 +4,11 @@ import asyncio
 import io
 import ipaddress
 import logging
+import re
 import shutil
 import socket
 import tempfile
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import asdict
 from importlib.metadata import version
@@ -111,7 +113,10 @@ def create_app(predictor: Predictor) -> FastAPI:
         if answer == "preview":
             return Response(pydantic_core.to_json(_preview(predictor, batches), inf_nan_mode="null"), media_type=JSON)
         writing.write_text(_with_inputs(predictor, batches), stream := io.BytesIO())
-        headers = {"Content-Disposition": 'attachment; filename="predictions.csv"'}
+        headers = {
+            "Content-Disposition": 'attachment; filename="predictions.csv"',
+            "X-Unknown-Cells": str(_unknown(batches).total()),
+        }
         return Response(stream.getvalue(), media_type="text/csv", headers=headers)
 
     @app.get("/health")
@@ -145,7 +150,7 @@ def _read_upload(predictor: Predictor, file: UploadFile, reading: ReadOptions, m
     name = file.filename or "upload.csv"
     with tempfile.TemporaryDirectory() as folder:
         # Of the client's name only the ending reaches the disk, since it tells the format.
-        path = Path(folder, "upload").with_suffix(end if (end := Path(name).suffix)[1:9].isalnum() else ".csv")
+        path = Path(folder, "upload" + "".join(re.findall(r"\.[A-Za-z0-9]{1,8}\Z", name)))
         batches, count = [], 0
         try:
             with path.open("wb") as stream:
@@ -166,14 +171,17 @@ def _with_inputs(predictor: Predictor, batches: Sequence[Batch]) -> Iterator[pl.
     return writing.tables(predictor, batches, keep_all=not predictor.schema.image)
 
 
+def _unknown(batches: Sequence[Batch]) -> Counter[str]:
+    return sum((Counter(batch.unknown) for batch in batches), Counter())
+
+
 def _preview(predictor: Predictor, batches: Sequence[Batch]) -> Json:
     top = next(_with_inputs(predictor, batches)).head(PREVIEW_ROWS)
-    unknown = {name: sum(b.unknown.get(name, 0) for b in batches) for batch in batches for name in batch.unknown}
     return {
         "count": sum(len(batch.raw) for batch in batches),
         "rows": pl.DataFrame(cells if cells.dtype.is_numeric() else as_text(cells) for cells in top).to_dicts(),
         "columns": top.columns,
-        "unknown": unknown,
+        "unknown": _unknown(batches),
         "pixels": batches[0].raw[:1].ravel().tolist() if predictor.schema.image else None,
     }
 

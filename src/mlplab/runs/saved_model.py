@@ -77,7 +77,7 @@ def load_model(path: Path, parts: Sequence[Callable[..., Any]] = ()) -> SavedMod
         model = _rebuild(description, (folder / WEIGHTS).read_bytes(), parts)
         return SavedModel(model, dict(description["metrics"]), parts)
     except (ValueError, LookupError, TypeError, AttributeError, RuntimeError, FileNotFoundError) as error:
-        cause = f"{WEIGHTS} is missing" if isinstance(error, FileNotFoundError) else str(error).partition("\n")[0]
+        cause = f"{WEIGHTS} is missing" if isinstance(error, FileNotFoundError) else " ".join(str(error).split())[:160]
         cause = f"{DESCRIPTION} lacks {cause}" if isinstance(error, KeyError) else cause
         raise UserError(f"The model in {folder} is damaged ({cause}). Copy it again from its run folder.") from error
 

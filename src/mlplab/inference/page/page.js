@@ -127,10 +127,12 @@ async function describeTable(file) {
   const { count, columns, rows, unknown } = await (await upload(file, "preview")).json();
   const outputs = [...model.prediction_columns, ...model.probability_columns].filter((name) => columns.includes(name));
   const order = [...new Set([...outputs, ...columns])];
-  const cell = (value) =>
-    typeof value === "number" ? element("td", { className: "number" }, shown(value)) : element("td", {}, value ?? "");
+  const cell = (name, value) =>
+    typeof value === "number"
+      ? element("td", { className: "number" }, model.probability_columns.includes(name) ? value.toFixed(4) : shown(value))
+      : element("td", {}, value ?? "");
   const head = order.map((name) => element("th", { className: outputs.includes(name) ? "output" : "" }, name));
-  const body = rows.map((row) => element("tr", {}, ...order.map((name) => cell(row[name]))));
+  const body = rows.map((row) => element("tr", {}, ...order.map((name) => cell(name, row[name]))));
   const download = element("button", { id: "download", type: "button" }, "Download CSV");
   download.onclick = () =>
     save(file).catch((error) => download.after(element("span", { className: "fault" }, error.message)));
