@@ -22,7 +22,9 @@ def realmlp(train: pd.DataFrame, regression: bool) -> Any:
     from pytabkit import RealMLP_TD_Classifier, RealMLP_TD_Regressor
 
     model = RealMLP_TD_Regressor if regression else RealMLP_TD_Classifier
-    return make_pipeline(_filled(train, numbers=True), model(device="cpu", random_state=0))
+    # Its defaults aim at accuracy. The errors here judge probabilities, and these settings aim at those.
+    aim = {} if regression else {"val_metric_name": "cross_entropy", "use_ls": False}
+    return make_pipeline(_filled(train, numbers=True), model(device="cpu", random_state=0, **aim))
 
 
 def catboost(train: pd.DataFrame, regression: bool) -> Any:
