@@ -58,7 +58,7 @@ def overrides(task: str, schema: Schema, rows: int, config: dict[str, Any]) -> l
     if rows > MOST_ENSEMBLE_ROWS:
         settings["dataset.val_size"] = 0.05
     if groups["model"] == "table":
-        if task in BLENDED_LOSSES:
+        if task in BLENDED_LOSSES and rows <= MOST_ENSEMBLE_ROWS:  # the few epochs of a larger table memorise little
             settings["loss"] = BLENDED_LOSSES[task]
         settings |= network_settings(task, layout.values)
     return [f"{key}={value}" for key, value in settings.items()]
