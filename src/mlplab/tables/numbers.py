@@ -28,9 +28,9 @@ def plain_numbers(cells: pl.Series) -> pl.Series | None:
 
 def comma_numbers(cells: pl.Series) -> pl.Series | None:
     """The same for a column that can only have decimal commas."""
-    if cells.dtype != pl.String or cells.str.contains(".", literal=True).any():
+    if cells.dtype != pl.String or not cells.head(1000).str.contains(r",(?:[0-9][0-9]?|[0-9]{4,})\s*$").any():
         return None
-    if not cells.head(1000).str.contains(r",(?:[0-9][0-9]?|[0-9]{4,})\s*$").any():
+    if cells.str.contains(".", literal=True).any():
         return None
     return plain_numbers(cells.str.replace_all(",", ".", literal=True))
 
