@@ -1,6 +1,7 @@
 """The `mlplab` command. Each module of `mlplab.commands` is a verb with a `main(arguments) -> exit code`."""
 
 import gc
+import io
 import os
 import pkgutil
 import sys
@@ -16,6 +17,8 @@ from mlplab.interrupts import Interrupted, raising_interrupts
 def main(arguments: Sequence[str] | None = None) -> NoReturn:
     # Importing torch and Lightning makes millions of lasting objects, which the collector need not go over.
     gc.set_threshold(200_000)
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # a pipe's encoding may lack a column name's letters
     try:
         with raising_interrupts():
             code = _dispatch(list(sys.argv[1:] if arguments is None else arguments))

@@ -74,8 +74,10 @@ def test_a_finished_run_can_be_given_more_epochs_and_patience(tmp_path):
     assert record(tmp_path)["epochs"] == 15
 
 
-def test_patience_waits_for_the_schedule(tmp_path):
-    assert train(tmp_path, *RANDOM, "optimizer.lr=0.3", "callbacks.early_stopping.patience=1")["epochs"] >= 11
+@pytest.mark.parametrize("wait", ["", "scheduler=none +trainer.min_epochs=11", "scheduler=none +trainer.min_steps=253"])
+def test_patience_waits_for_the_schedule_and_the_trainers_minimum(tmp_path, wait):
+    impatient = (*RANDOM, "optimizer.lr=0.3", "callbacks.early_stopping.patience=1")
+    assert train(tmp_path, *impatient, *wait.split())["epochs"] >= 11
 
 
 def test_the_best_epoch_is_what_is_saved(tmp_path):

@@ -1,8 +1,10 @@
 """The fast route gives what the standard loop gives, and gives way where it could not."""
 
+import shutil
+
 import pytest
 import torch
-from harness import mlplab, train
+from harness import mlplab, require, train
 from outside_parts import HERE, callback, network
 from torch.nn import functional
 from weights import assert_same_weights, checkpoint
@@ -70,6 +72,7 @@ def test_the_fast_route_is_plain_torch(tmp_path):
     ("flag", "steps"),
     [
         ("trainer.max_steps=20", 20),
+        ("trainer.max_steps=200 trainer.max_epochs=-1", 200),
         ("trainer.accumulate_grad_batches=2", 7 * 11),
         ("trainer.limit_train_batches=3", 3 * 11),
         ("trainer.fast_dev_run=true", 1),
@@ -78,7 +81,7 @@ def test_the_fast_route_is_plain_torch(tmp_path):
     ],
 )
 def test_trainer_flags_are_obeyed(tmp_path, flag, steps):
-    assert train(tmp_path, *IRIS, flag)["execution"]["route"] == "standard"
+    assert train(tmp_path, *IRIS, *flag.split())["execution"]["route"] == "standard"
     assert checkpoint(tmp_path)["global_step"] == steps
     assert f"standard loop because of {flag.lstrip('+').split('=')[0]}" in (tmp_path / "train.log").read_text()
 
@@ -90,6 +93,16 @@ def test_each_members_gradient_is_clipped(tmp_path, folds):
     steps = [state["momentum_buffer"] for state in checkpoint(tmp_path)["optimizer_states"][0]["state"].values()]
     norms = torch.cat([step.reshape(folds, -1) for step in steps], 1).norm(dim=1)
     assert norms.tolist() == pytest.approx([0.01] * folds, rel=1e-3)
+
+
+def test_a_callback_that_schedules_accumulation_is_obeyed(tmp_path):
+    scheduler = "lightning.pytorch.callbacks.GradientAccumulationScheduler"
+    (tmp_path / "callbacks").mkdir()
+    (tmp_path / "callbacks" / "own.yaml").write_text(
+        f"defaults: [default]\nown: {{_target_: {scheduler}, scheduling: {{1: 13}}}}"
+    )
+    train(tmp_path / "run", *IRIS, "callbacks=own", "--config-dir", tmp_path)
+    assert checkpoint(tmp_path / "run")["global_step"] == 13 + 10
 
 
 def test_overfitting_repeats_one_batch(tmp_path):
@@ -116,3 +129,12 @@ def test_python_that_a_trace_would_freeze_takes_the_standard_loop(tmp_path, name
 def test_regression_stays_in_float32(tmp_path):
     large = ("dataset=linear", "dataset.size=2000", "dataset.batch_size=256", "model.hidden=[256,256]")
     assert train(tmp_path, *large, "trainer.max_epochs=1")["execution"]["precision"] == "32-true"
+
+
+def test_compiling_changes_only_the_rounding(tmp_path):
+    if not shutil.which("c++"):
+        require("torch.compile needs a C++ compiler")
+    recipe = (*IRIS, "model.norm=batch", "model.activation=tanh")
+    train(tmp_path / "traced", *recipe)
+    train(tmp_path / "compiled", *recipe, "speed.compile=true")
+    assert_same_weights(tmp_path / "traced", tmp_path / "compiled", tolerance=1e-4)

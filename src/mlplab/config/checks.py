@@ -81,8 +81,8 @@ RULES: dict[str, Rule] = {
     "augment.fade": UP_TO_ONE,
     "augment.elastic_knots": whole(2, 32),
     "callbacks.early_stopping.patience": whole(1) | NULL,
-    **dict.fromkeys(("trainer.max_epochs", "trainer.accumulate_grad_batches"), whole(1)),
-    "trainer.max_steps": whole(1) | one_of(-1),
+    "trainer.accumulate_grad_batches": whole(1),
+    **dict.fromkeys(("trainer.max_epochs", "trainer.max_steps"), whole(1) | one_of(-1)),
     "trainer.gradient_clip_val": NOT_NEGATIVE | NULL,
     "trainer.limit_train_batches": POSITIVE | NULL,
     "trainer.precision": one_of("auto", "32-true", "bf16-mixed", "16-mixed")._replace(
@@ -140,6 +140,8 @@ def _check_size(config: Config) -> None:
 
 
 def _check_pairings(config: Config) -> None:
+    if config["trainer"]["max_epochs"] == config["trainer"]["max_steps"] == -1:
+        raise UserError("trainer.max_epochs=-1 leaves the schedule without an end. Set trainer.max_steps with it.")
     task, metrics, groups = config["head"]["task"], config["metrics"], config["groups"]
     for group in ("loss", "metrics"):
         if config["task"] != "auto" and task not in config[group].get("tasks", [task]):

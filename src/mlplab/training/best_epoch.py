@@ -51,7 +51,8 @@ class BestEpoch(Callback):
         config = pl_module.runs[0].config
         self.sign = 1 if self.monitor in config["metrics"]["lower_is_better"] else -1
         # A schedule's gain comes as its rate falls, so patience cannot run out before then.
-        self.first_stop = config["scheduler"].get("early_stopping_from", 0) * (trainer.max_epochs or 0)
+        annealed = config["scheduler"].get("early_stopping_from", 0) * (trainer.max_epochs or 0)
+        self.first_stop = max(annealed, trainer.min_epochs or 0)
 
     def start_clock(self, started: float) -> None:
         self._clock = started
@@ -87,6 +88,8 @@ class BestEpoch(Callback):
 
     def on_train_epoch_end(self, trainer: Trainer, pl_module: Any) -> None:
         scores, epoch = pl_module.epoch_scores(), trainer.current_epoch + 1
+        if trainer.global_step < (trainer.min_steps or 0):
+            self.first_stop = max(self.first_stop, epoch + 1)
         members = [
             m for m in pl_module.members if self.standings[m].epochs == epoch or not self._is_done(self.standings[m])
         ]

@@ -12,6 +12,7 @@ import torch
 from lightning.pytorch import Trainer
 from lightning.pytorch.callbacks import Checkpoint
 from lightning.pytorch.plugins.io import TorchCheckpointIO
+from torch.utils.serialization import config as serialization_config
 
 from mlplab.errors import UserError
 from mlplab.runs import atomic
@@ -30,7 +31,8 @@ class AtomicCheckpointIO(TorchCheckpointIO):
         self, checkpoint: Contents, path: Any, storage_options: Callable[[Contents], Contents] | None = None
     ) -> None:
         buffer = io.BytesIO()  # torch.save would report a full disk as an obscure RuntimeError
-        torch.save(storage_options(checkpoint) if storage_options else checkpoint, buffer)
+        with serialization_config.patch({"save.compute_crc32": False}):  # most of the time, and loading ignores it
+            torch.save(storage_options(checkpoint) if storage_options else checkpoint, buffer)
         Path(path).parent.mkdir(parents=True, exist_ok=True)
         atomic.write_bytes(Path(path), buffer.getbuffer())
 

@@ -8,10 +8,12 @@ import torch
 from torch import Tensor
 
 from mlplab.data.batches import Batch, TrainBatches
+from mlplab.errors import UserError
+from mlplab.training.compiling import compiled
 from mlplab.training.cuda_graph import capture
 from mlplab.training.module import MLPModule
 from mlplab.training.route import fingerprint
-from mlplab.training.streamlining import streamline, without_profiling
+from mlplab.training.streamlining import streamline
 from mlplab.training.tracing import Step, rehearsal, trace, whole_step
 
 TRACE_FROM_STEPS = 120  # a batch shape that comes up less often would not repay its trace
@@ -54,6 +56,8 @@ class FastModule(MLPModule):
 
     def _forget_stale_traces(self) -> None:
         """Between epochs a callback may freeze a layer or change a setting that a trace has baked in."""
+        if self.trainer.accumulate_grad_batches != 1 or self.trainer.gradient_clip_val:
+            raise UserError("A callback turned on clipping or accumulation, which needs speed.fast=false.")
         groups = self.trainer.optimizers[0].param_groups
         settings = [{k: v for k, v in group.items() if k not in ("lr", "params")} for group in groups]
         current = fingerprint(self.network), fingerprint(self.loss), settings
@@ -77,8 +81,10 @@ class FastModule(MLPModule):
         if self._batches.steps_of(rows) * self._epochs < TRACE_FROM_STEPS:
             return partial(_run_block, step)
         if rows not in self._steps:
-            traced = without_profiling(trace(step, self, optimizer, features[0], targets[0], *rates[0]))
-            self._steps[rows] = torch.compile(traced, dynamic=False) if speed["compile"] else streamline(traced)
+            example = features[0], targets[0], *rates[0]
+            with rehearsal(self, optimizer):
+                traced = trace(step, *example)
+                self._steps[rows] = compiled(traced, *example) if speed["compile"] else streamline(traced)
         block = partial(_run_block, self._steps[rows])
         if self.device.type == "cuda" and speed["cuda_graph"]:
             with rehearsal(self, optimizer):

@@ -39,9 +39,8 @@ def nested(value: Any) -> Any:
 def refuse_unknown(make: Callable[..., Any], settings: Mapping[str, Any], group: str) -> None:
     """Hydra accepts any key after a `+`."""
     known: list[str] = []
-    for function in (
-        [c.__init__ for c in make.__mro__[:-1] if "__init__" in vars(c)] if isinstance(make, type) else [make]
-    ):
+    lineage = inspect.getmro(make)[:-1] if isinstance(make, type) else ()
+    for function in [vars(base)["__init__"] for base in lineage if "__init__" in vars(base)] or [make]:
         parameters = inspect.signature(function).parameters.values()
         known += [p.name for p in parameters if p.name != "self" and p.kind not in (p.VAR_KEYWORD, p.VAR_POSITIONAL)]
         if not any(p.kind is p.VAR_KEYWORD for p in parameters):

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 import torch
 from lightning.pytorch import Callback, Trainer
+from lightning.pytorch.callbacks import BaseFinetuning, GradientAccumulationScheduler, StochasticWeightAveraging
 from torch import Tensor, nn
 from torch.fx.experimental.proxy_tensor import make_fx
 
@@ -26,6 +27,7 @@ PER_STEP_HOOKS = (
     *("on_before_optimizer_step", "on_before_zero_grad"),
 )
 TRACEABLE_OPTIMIZERS = (torch.optim.SGD, torch.optim.Adam, torch.optim.AdamW)  # fused, and their state starts at zero
+LOOP_CHANGERS = (BaseFinetuning, GradientAccumulationScheduler, StochasticWeightAveraging)  # from epoch hooks
 PLAIN = (bool, int, float, str, type(None))
 
 
@@ -37,13 +39,11 @@ def obstacle_in_settings(
     for flag, value in flags.items():
         if flag not in HONOURED_FLAGS and value != defaults[flag].default:
             return f"trainer.{flag}={value}"
-    if flags["devices"] != 1 and not (isinstance(flags["devices"], list) and len(flags["devices"]) == 1):
-        return f"trainer.devices={flags['devices']}"
     if flags["precision"] not in ("32-true", "bf16-mixed") or flags["accelerator"] not in ("cpu", "cuda"):
         return f"{flags['precision']} precision on {flags['accelerator']}"
     for callback in callbacks:
         hooked = any(getattr(type(callback), hook) is not getattr(Callback, hook) for hook in PER_STEP_HOOKS)
-        if hooked and not getattr(callback, "per_block", False):
+        if (hooked and not getattr(callback, "per_block", False)) or isinstance(callback, LOOP_CHANGERS):
             return f"the callback {type(callback).__name__}, which acts on every batch"
     optimizer, scheduler = optimization.optimizer, optimization.scheduler
     if optimizer.make not in TRACEABLE_OPTIMIZERS or optimizer.settings.get("dampening"):

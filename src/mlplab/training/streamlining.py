@@ -27,14 +27,6 @@ BINDINGS: dict[Any, Callable[..., Any]] = {
 }
 
 
-def without_profiling(traced: fx.GraphModule) -> fx.GraphModule:
-    for node in reversed(traced.graph.nodes):
-        if getattr(node.target, "namespace", None) == "profiler":
-            traced.graph.erase_node(node)
-    traced.recompile()
-    return traced
-
-
 def streamline(traced: fx.GraphModule) -> Callable[..., Any]:
     graph = traced.graph
     constants = {node: getattr(traced, str(node.target)) for node in graph.find_nodes(op="get_attr")}

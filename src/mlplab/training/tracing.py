@@ -36,10 +36,14 @@ def whole_step(loss_and_outputs: Step, optimizer: Optimizer, bf16: bool) -> Step
     return step
 
 
-def trace(step: Step, module: nn.Module, optimizer: Optimizer, *example: Tensor) -> fx.GraphModule:
-    with rehearsal(module, optimizer):
-        step(*example)  # the optimizer makes its state in its first step, which must not be part of the record
-        return make_fx(step)(*example)
+def trace(step: Step, *example: Tensor) -> fx.GraphModule:
+    """Takes real steps, so it belongs in a rehearsal."""
+    step(*example)  # the optimizer makes its state in its first step, which must not be part of the record
+    traced = make_fx(step)(*example)
+    for node in reversed(traced.graph.nodes):
+        if getattr(node.target, "namespace", None) == "profiler":
+            traced.graph.erase_node(node)
+    return traced
 
 
 @contextmanager

@@ -1,0 +1,2 @@
+_target_: rings.Brier
+tasks: [binary]

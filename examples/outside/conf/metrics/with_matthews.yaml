@@ -1,0 +1,5 @@
+defaults:
+  - binary
+
+scores:
+  matthews: rings.matthews

@@ -1,0 +1,2 @@
+_target_: rings.Residual
+width: 32

@@ -1,0 +1,29 @@
+"""A traced step through torch.compile, which fuses its small operations."""
+
+import torch
+from torch import Tensor, fx
+
+from mlplab.errors import UserError
+from mlplab.training.tracing import Step
+
+
+def compiled(traced: fx.GraphModule, *example: Tensor) -> Step:
+    """Runs the step once, which is when it compiles."""
+    for node in traced.graph.nodes:
+        if str(node.target).startswith("aten._fused_"):  # the optimizer's kernel, which Inductor cannot take
+            node.target = _left_as_it_is(node.target)
+    traced.recompile()
+    step = torch.compile(traced, dynamic=False)
+    try:
+        step(*example)
+    except torch._dynamo.exc.TorchDynamoException as error:
+        cause = str(getattr(error, "inner_exception", error)).partition("\n")[0]
+        raise UserError(f"torch.compile failed ({cause}). Use speed.compile=false.") from error
+    return step
+
+
+def _left_as_it_is(operation: torch._ops.OpOverload) -> object:
+    def update(*arguments: object, **settings: object) -> object:
+        return operation(*arguments, **settings)
+
+    return torch.compiler.disable(update)
