@@ -67,7 +67,10 @@ def test_a_perfect_score_is_not_called_certain():
     truth = torch.tensor([0.0, 1.0] * 15)[:, None]
     outcome = Outcome(torch.cat([1 - truth, truth], 1) * 0.8 + 0.1, truth.long(), truth)
     assert interval(metrics.accuracy, 1.0, outcome, 30) == pytest.approx((0.8865, 1), abs=1e-4)
-    assert interval(metrics.auroc, 1.0, outcome, 30) is None
+    drawn = binary(200, np.random.default_rng(0))
+    separated = Outcome(drawn.values, drawn.decisions, drawn.decisions.double())
+    for metric in (metrics.auroc, metrics.average_precision, metrics.f1):
+        assert interval(metric, metric(separated), separated, 200) is None
 
 
 def test_importance_follows_the_true_weights_and_scikit_learn(linear):

@@ -96,8 +96,8 @@ def _effect(plot: Axes, scores: dict[str, list[float]]) -> None:
     with suppress(ValueError):
         numbers = {value: float(value) for value in scores}
     if len(numbers) > MOST_VALUES:  # a search has drawn them from a range
-        points = [(numbers[value], score) for value, own in scores.items() for score in own]
-        plot.scatter(*np.transpose(points), s=14, color=BLUE, alpha=0.6, linewidths=0)
+        x, y = np.transpose([(numbers[value], score) for value, own in scores.items() for score in own])
+        plot.scatter(x, y, s=14, color=BLUE, alpha=0.6, linewidths=0)
         if max(numbers.values()) > 30 * min(numbers.values()) > 0:
             plain_log_scale(plot.xaxis)
         return

@@ -221,7 +221,7 @@ def _underfitting(study: Study, trained: Errors, held_out: Errors, ranking: np.n
 
     # Columns that the network ignores get their turn too, as far as there is room.
     columns, known = ranking[:FOREST_COLUMNS], study.training
-    fresh = ~np.isin(study.held_out.rows, known.rows[:FOREST_ROWS])
+    fresh = torch.from_numpy(~np.isin(study.held_out.rows, known.rows[:FOREST_ROWS]))
     inputs, new = (raw[:, columns].nan_to_num(-1e30).clamp(-1e30, 1e30) for raw in (known.raw, study.held_out.raw))
     forest = ExtraTreesRegressor(20, min_samples_leaf=3, max_features=0.5, random_state=0)
     forest.fit(inputs[:FOREST_ROWS].numpy(), ideal_values(known.outcome)[:FOREST_ROWS].squeeze(1).numpy())

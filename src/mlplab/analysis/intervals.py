@@ -35,7 +35,7 @@ def interval(
     # Leaving out one group at a time takes 20 evaluations of the metric, where a bootstrap takes a thousand.
     scores = np.array([metric(sample[torch.arange(size) % groups != group]) for group in range(groups)])
     reach = stats.t.ppf(0.975, groups - 1) * math.sqrt((groups - 1) * scores.var() * size / rows)
-    if not reach > 1e-12 * abs(score):
+    if not reach > 1e-5 * abs(score):  # no more than the rounding of a float32 metric
         return None
     # On these scales the interval keeps within the metric's range, and leans away from its edge.
     if metric in SHARES and 0 < score < 1:

@@ -80,7 +80,7 @@ def _gradients(experiment: Experiment, sample: Batch) -> Verdict:
         torch.manual_seed(1)
         directions = [torch.randn_like(parameter) for parameter in parameters.values()]
         for parameter in parameters.values():  # off the kinks, and off zeros that would hide the layers before them
-            parameter += 0.01 * torch.randn_like(parameter)
+            parameter.add_(torch.randn_like(parameter), alpha=0.01)
     try:
         value = loss()
     except RuntimeError as error:

@@ -102,7 +102,7 @@ def _ranking_curves(study: Study, names: list[str], worst_first: np.ndarray) -> 
     of = " of the chosen class" if one_target and not binary else ""
     odds.set(title="calibration", xlabel=f"predicted probability{of}", ylabel="share that came true", aspect="equal")
     for plot in (recall, odds):
-        plot.get_legend().remove()
+        plot.legend_ = None
 
     if binary:
         alarms, positive = outcome.decisions[:, 0].numpy() == 1, ideal[:, 1] == 1

@@ -65,7 +65,7 @@ def regions(study: Study) -> list[Block]:
     figure, (plot,) = panels(width=7, height=4.2)
     shades = palette[decided[:, 0].numpy() % len(palette)].reshape(side, side, 3)
     plot.imshow(0.72 + 0.28 * shades, extent=(low[0], high[0], low[1], high[1]), origin="lower", aspect="auto")
-    plot.scatter(*points.T, c=palette[truth % len(palette)], s=14, edgecolors="white", linewidths=0.3)
+    plot.scatter(points[:, 0], points[:, 1], c=palette[truth % len(palette)], s=14, edgecolors="white", linewidths=0.3)
     names = [short(schema.inputs[at].name, 40) for at in columns[:2]]
     caption = "The background is the model's decision; the dots are rows, coloured by their true class."
     if plane.pca:

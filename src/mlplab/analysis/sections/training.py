@@ -32,7 +32,7 @@ def curves(logged: Mapping[str, Curve], best_epochs: Sequence[int]) -> list[Bloc
     losses = np.concatenate([logged[tag].values for tag in ("train/loss", "val/loss") if tag in logged])
     if np.nanmax(losses) > 30 * np.nanmin(losses) > 0:
         plain_log_scale(axes[0].yaxis)
-    axes[0].legend(loc="upper center")
+    axes[0].legend()
     if "lr" in logged:
         _line(axes[-1], logged["lr"], color=GREY)
         axes[-1].set_title("learning rate")
