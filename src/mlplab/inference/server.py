@@ -79,7 +79,10 @@ def create_app(predictor: Predictor) -> FastAPI:
         redoc_url=None,
         max_body_size=MOST_BYTES,
     )
-    refused = {413: {"description": limits}, 422: {"description": "`detail` lists each fault's place and message."}}
+    refused: dict[int | str, Json] = {
+        413: {"description": limits},
+        422: {"description": "`detail` lists each fault's place and message."},
+    }
 
     @app.exception_handler(Refusal)
     async def refuse(request: Request, refusal: Refusal) -> Response:
