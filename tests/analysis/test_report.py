@@ -106,8 +106,8 @@ def test_the_full_studies_tell_the_models_apart(tmp_path):
     scores = train(tmp_path, "experiment=xor", "dataset.size=400")["test"]
     mlplab("report", tmp_path, "--full").ok()
     page = Page(tmp_path / "report.html")
-    assert page.row("this model")[0] == page.row("0.05")[0] == f"{scores['accuracy']:.4f}"
-    assert float(page.row("2")[0]) < 0.7
+    assert page.row("this model")[0] == f"{scores['accuracy']:.4f}"
+    assert float(page.row("2")[0]) < 0.7 < 0.9 < float(page.row("0.35")[0])  # noise levels
     assert float(page.row("a linear model")[0]) < 0.8
     for name in ("a decision tree", "a random forest", "an SVM", "gradient boosting"):
         assert float(page.row(name)[0]) > 0.9
