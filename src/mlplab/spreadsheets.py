@@ -2,8 +2,8 @@
 
 import re
 
-FORMULA_START = r"^\s*[=+\-@]|^[\t\r]"
+FORMULA = r"^(?:\s*[=@\uff1d\uff20]|\s*[-+\uff0b\uff0d].|[\t\r\n])"
 
 
 def as_text(cell: str) -> str:
-    return f"'{cell}" if re.search(FORMULA_START, cell) else cell
+    return f"'{cell}" if re.search(FORMULA, cell) else cell

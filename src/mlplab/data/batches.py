@@ -150,8 +150,8 @@ class TrainBatches:
                 yield from zip(features, targets, strict=True)
 
     def _order(self, rows: int, seed: int, epoch: int) -> Tensor:
-        if self.trainer.overfit_batches:  # the same batches every epoch
-            epoch = 0
+        if self.trainer.overfit_batches:  # type: ignore[attr-defined]
+            epoch = 0  # the same batches every time
         order = torch.randperm(rows, generator=torch.Generator().manual_seed(derive_seed("order", seed, epoch)))
         wanted = self.rows * self.processes
         return (order.repeat(-(-wanted // rows)) if rows < wanted else order)[self.rank : wanted : self.processes]

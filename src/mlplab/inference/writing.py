@@ -9,6 +9,7 @@ import polars as pl
 
 from mlplab.inference.predictor import Batch, Predictor
 from mlplab.runs.atomic import replacing
+from mlplab.spreadsheets import FORMULA
 from mlplab.tables.cells import as_text
 from mlplab.tables.names import distinct_names, find_column
 

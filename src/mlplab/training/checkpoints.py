@@ -31,7 +31,8 @@ class AtomicCheckpointIO(TorchCheckpointIO):
         self, checkpoint: Contents, path: Any, storage_options: Callable[[Contents], Contents] | None = None
     ) -> None:
         buffer = io.BytesIO()  # torch.save would report a full disk as an obscure RuntimeError
-        with serialization_config.patch({"save.compute_crc32": False}):  # most of the time, and loading ignores it
+        # The checksums would take most of the time, and loading ignores them.
+        with serialization_config.patch({"save.compute_crc32": False}):  # type: ignore[attr-defined]
             torch.save(storage_options(checkpoint) if storage_options else checkpoint, buffer)
         Path(path).parent.mkdir(parents=True, exist_ok=True)
         atomic.write_bytes(Path(path), buffer.getbuffer())

@@ -44,11 +44,11 @@ class FastModule(MLPModule):
             losses, outputs = self._blocks[features.shape](*arguments)
 
         # (steps, [members,] rows, ...) -> (members, steps * rows, ...)
-        by_row = (
+        outputs, targets = (
             part.transpose(0, 1).flatten(1, 2) if self.stacked else part.flatten(0, 1)[None]
             for part in (outputs, targets)
         )
-        self.training_tally.add(*by_row, losses.mean(0).reshape(-1))
+        self.training_tally.add(outputs, targets, losses.mean(0).reshape(-1))
         self.first_losses = self.first_losses or losses[0].flatten().tolist()
         progress = self.trainer.fit_loop.epoch_loop.automatic_optimization.optim_progress.optimizer.step
         progress.total.completed += len(features) - 1  # for global_step: Lightning counts one step for the block
@@ -85,7 +85,7 @@ class FastModule(MLPModule):
             with rehearsal(self, optimizer):
                 traced = trace(step, *example)
                 self._steps[rows] = compiled(traced, *example) if speed["compile"] else streamline(traced)
-        block = partial(_run_block, self._steps[rows])
+        block: Step = partial(_run_block, self._steps[rows])
         if self.device.type == "cuda" and speed["cuda_graph"]:
             with rehearsal(self, optimizer):
                 block = capture(block, features, targets, rates)

@@ -95,7 +95,7 @@ class MLPModule(LightningModule):
 
     def configure_optimizers(self) -> Any:
         optimizer, scheduler = self.optimization.build(self.network, self.loss, self.total_steps())
-        schedule = {"scheduler": scheduler, "interval": self.optimization.interval}
+        schedule: dict[str, Any] = {"scheduler": scheduler, "interval": self.optimization.interval}
         if isinstance(scheduler, ReduceLROnPlateau):
             schedule |= {"monitor": "val/loss", "strict": False}
         return [optimizer], [schedule] if scheduler else []

@@ -39,7 +39,9 @@ def streamline(traced: fx.GraphModule) -> Callable[..., Any]:
         return node
 
     for node in list(graph.nodes):
-        target, source = node.target, node.args[0] if node.args else None
+        if not node.args:
+            continue
+        target, source = node.target, node.args[0]
         if target in NO_OPS:
             node.replace_all_uses_with(source)
         elif target is aten.t.default and source.target is target:
@@ -62,7 +64,8 @@ def streamline(traced: fx.GraphModule) -> Callable[..., Any]:
 
 
 def _may_have_effect(node: fx.Node) -> bool:
-    return not (node.op == "get_attr" or node.target is aten.empty.memory_format or getattr(node.target, "is_view", 0))
+    is_view = getattr(node.target, "is_view", False)
+    return not (node.op == "get_attr" or node.target is aten.empty.memory_format or is_view)
 
 
 def _pooled(counts: list[Tensor]) -> Tensor:

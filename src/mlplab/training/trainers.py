@@ -41,17 +41,18 @@ def configured_callbacks(config: Config) -> tuple[BestEpoch, list[Callback]]:
 
 def make_trainer(flags: Flags, callbacks: Sequence[Callback], loggers: Sequence[Logger], folder: RunFolder) -> Trainer:
     loggers = [*loggers, flags["logger"]] if isinstance(flags.get("logger"), Logger) else list(loggers)
-    own = {
+    own: Flags = {
         # Lightning adds a callback of its own for each switch that is on and has none.
         **{flag: any(isinstance(callback, kind) for callback in callbacks) for kind, flag in SWITCHES.items()},
         "callbacks": [*callbacks, LogInOtherProcesses(folder.log_file)],
         "logger": loggers or False,
         "plugins": [AtomicCheckpointIO(), *filter(None, [flags.get("plugins")])],
     }
+    defaults: Flags = {"default_root_dir": folder.path, "use_distributed_sampler": False}
     if "callbacks" in flags:
         raise UserError("Callbacks have a group of their own. Use +callbacks.NAME._target_=CLASS.")
     with refusing_misconfiguration(), blamed_on("trainer"):
-        trainer = Trainer(**({"default_root_dir": folder.path, "use_distributed_sampler": False} | flags | own))
+        trainer = Trainer(**(defaults | flags | own))
     if trainer.world_size > 1 and not any(isinstance(callback, Checkpoints) for callback in callbacks):
         raise UserError("Several processes hand back their weights in a checkpoint. Leave checkpoints on.")
     return trainer
