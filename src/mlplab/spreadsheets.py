@@ -2,7 +2,7 @@
 
 import re
 
-FORMULA = r"^(?:\s*[=@\uff1d\uff20]|\s*[-+\uff0b\uff0d].|[\t\r\n])"
+FORMULA = r"(?s)^(?:\s*[=@\uff1d\uff20]|\s*[-+\uff0b\uff0d].|[\t\r\n])"
 
 
 def as_text(cell: str) -> str:

@@ -13,7 +13,6 @@ from mlplab.spreadsheets import FORMULA
 from mlplab.tables.cells import as_text
 from mlplab.tables.names import distinct_names, find_column
 
-FORMULA = r"(?s)^(?:\s*[=@\uff1d\uff20]|\s*[-+\uff0b\uff0d].|[\t\r\n])"
 SIGNED_NUMBER = r"^ *[-+]\p{Sc}?[.,]?[0-9][0-9.,' ]*(?:[eE][-+]?[0-9]+)?[%\p{Sc}]? *$"
 
 
