@@ -37,7 +37,7 @@ def training_step() -> None:
         "plain PyTorch": lambda: plain.epoch_seconds(256, rows, None),
         "JAX": jax_scan.epoch_timer(256, rows),
     }
-    per_step = {name: [epoch / STEPS for epoch in times] for name, times in side_by_side(contenders, 5).items()}
+    per_step = {name: [epoch / STEPS for epoch in times] for name, times in side_by_side(contenders, 9).items()}
     report(f"Training step, 784-256-10, batch 256, over a shuffled epoch of {STEPS} steps", per_step, "us")
 
 

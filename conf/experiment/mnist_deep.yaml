@@ -7,7 +7,7 @@ defaults:
   - override /optimizer: adam
   - override /scheduler: none
   - override /augment: none
-  - override /callbacks: all_epochs
+  - override /callbacks: best_accuracy
 
 dataset:
   batch_size: 64

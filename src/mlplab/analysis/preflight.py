@@ -2,7 +2,7 @@
 
 import copy
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 
 import torch
@@ -17,7 +17,8 @@ from mlplab.training.parts import blamed_on, part_of
 
 LARGEST_INPUT, SMALLEST_INPUT = 5.0, 0.02  # for the root mean square of the largest feature
 LOWEST_START, HIGHEST_START = 0.1, 2.0  # times the loss of chance; a small network can start low by luck
-STEP, GRADIENT_TOLERANCE = 1e-6, 1e-4
+# A long step can cross a ReLU's kink and a short one drown in rounding; a wrong gradient disagrees at all of them.
+STEPS, GRADIENT_TOLERANCE = (1e-6, 1e-7, 1e-8), 1e-4
 BATCH_ROWS, MOST_STEPS, LEFT_OVER = 16, 2000, 0.02
 
 
@@ -89,19 +90,24 @@ def _gradients(experiment: Experiment, sample: Batch) -> Verdict:
     rounding, errors = 1e-5 * abs(value.item()) + 1e-12, {}  # smaller slopes are lost in the loss's last digits
     with torch.no_grad():
         for (key, parameter), gradient, direction in zip(parameters.items(), gradients, directions, strict=True):
-            unit, start = direction / direction.norm(), parameter.clone()
-            ends = []
-            for sign in (1, -1):
-                parameter.copy_(start + sign * STEP * unit)
-                ends.append(loss())
-            parameter.copy_(start)
-            measured, claimed = (ends[0] - ends[1]) / (2 * STEP), (gradient * unit).sum()
+            unit = direction / direction.norm()
+            measured = torch.stack([_slope(loss, parameter, unit, step) for step in STEPS])
+            claimed = (gradient * unit).sum()
             error_share = (measured - claimed).abs() / (measured.abs() + claimed.abs() + rounding)
-            errors[key] = float(error_share.nan_to_num(torch.inf))
+            errors[key] = float(error_share.nan_to_num(torch.inf).min())
     worst = max(errors, key=errors.__getitem__)
     detail = f"In float64 the largest relative error among {len(errors)} tensors is {errors[worst]:.1e}, in {worst}."
     cure = "Look for a detach(), a hand-written backward or a cast to float32 in the network or the loss."
     return Verdict(name, errors[worst] < GRADIENT_TOLERANCE, detail, cure)
+
+
+def _slope(loss: Callable[[], Tensor], parameter: Tensor, unit: Tensor, step: float) -> Tensor:
+    start, ends = parameter.clone(), []
+    for sign in (1, -1):
+        parameter.copy_(start + sign * step * unit)
+        ends.append(loss())
+    parameter.copy_(start)
+    return (ends[0] - ends[1]) / (2 * step)
 
 
 def _overfit(experiment: Experiment, sample: Batch) -> Verdict:
