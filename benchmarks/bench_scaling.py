@@ -37,9 +37,10 @@ def _standard_over_default(shape: tuple[str, ...]) -> str:
         route: lambda fast=fast: fit_one(*shape, f"speed.fast={fast}", "trainer.accelerator=cpu").train_seconds
         for route, fast in (("default", True), ("standard", False))
     }
-    default, standard = side_by_side(contenders, 2).values()
+    contenders["standard"]()  # the first fit of a shape pays for oneDNN's kernels, whichever route it takes
+    default, standard = side_by_side(contenders, 3).values()
     ratios = sorted(slow / quick for quick, slow in zip(default, standard, strict=True))
-    return f"{min(default):.2f} | {ratios[0]:.1f} to {ratios[-1]:.1f}"
+    return f"{sorted(default)[1]:.2f} | {ratios[1]:.1f} ({ratios[0]:.1f} to {ratios[2]:.1f})"
 
 
 def shapes() -> None:

@@ -9,7 +9,7 @@ from harness import Command, mlplab, record, train
 from outside_parts import HERE
 from weights import assert_same_weights, checkpoint, saved_weights
 
-RECIPE = ("dataset=xor", "dataset.size=300", "dataset.batch_size=8", "dataset.noise=0.4", "trainer.max_epochs=12")
+RECIPE = ("dataset=xor", "dataset.size=300", "dataset.batch_size=4", "dataset.noise=0.4", "trainer.max_epochs=12")
 RANDOM = (*RECIPE, "model.norm=batch", "model.dropout=0.2", "augment=noise", "report=false")
 
 
@@ -74,7 +74,7 @@ def test_a_finished_run_can_be_given_more_epochs_and_patience(tmp_path):
     assert record(tmp_path)["epochs"] == 15
 
 
-@pytest.mark.parametrize("wait", ["", "scheduler=none +trainer.min_epochs=11", "scheduler=none +trainer.min_steps=253"])
+@pytest.mark.parametrize("wait", ["", "scheduler=none +trainer.min_epochs=11", "scheduler=none +trainer.min_steps=495"])
 def test_patience_waits_for_the_schedule_and_the_trainers_minimum(tmp_path, wait):
     impatient = (*RANDOM, "optimizer.lr=0.3", "callbacks.early_stopping.patience=1")
     assert train(tmp_path, *impatient, *wait.split())["epochs"] >= 11

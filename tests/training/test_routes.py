@@ -13,13 +13,15 @@ from mlplab.config.composing import Request
 from mlplab.data.batches import derive_seed
 from mlplab.training.experiment import Experiment
 
-# 90 training rows: 13 steps an epoch, the last of 6 rows. Enough steps that the full batch is traced.
+# 90 training rows: 13 steps an epoch, the last of 6 rows.
 IRIS = ("dataset=iris", "dataset.batch_size=7", "trainer.max_epochs=11")
+TRACED = (*IRIS, "trainer.max_epochs=42", "callbacks=all_epochs")  # long enough for the full batches to be traced
 
 
 def both_routes(tmp_path, *overrides):
     assert train(tmp_path / "fast", *overrides, env=HERE)["execution"]["route"] == "fast"
     assert train(tmp_path / "standard", *overrides, "speed.fast=false", env=HERE)["execution"]["route"] == "standard"
+    assert "Tracing" in (tmp_path / "fast" / "train.log").read_text()
     assert_same_weights(tmp_path / "fast", tmp_path / "standard")
     assert checkpoint(tmp_path / "fast")["global_step"] == checkpoint(tmp_path / "standard")["global_step"]
 
@@ -32,23 +34,23 @@ def both_routes(tmp_path, *overrides):
         "optimizer=adam_l2 optimizer.lr=0.5 scheduler=plateau scheduler.patience=0 loss.class_weights=[1,2,3]",
         "dataset=linear dataset.batch_size=4 model.hidden=[8,8] model.activation=tanh loss=huber scheduler=cosine",
         "dataset=xor dataset.size=200 folds=3 model.norm=batch model.dropout=0.1 loss.positive_weight=balanced",
-        "dataset=digits dataset.batch_size=32 trainer.max_epochs=4 augment=elastic trainer.precision=bf16-mixed",
+        "dataset=digits dataset.batch_size=8 trainer.max_epochs=4 augment=elastic trainer.precision=bf16-mixed",
     ],
 )
 def test_both_routes_give_the_same_weights(tmp_path, recipe):
-    both_routes(tmp_path, *IRIS, *recipe.split())
+    both_routes(tmp_path, *TRACED, *recipe.split())
 
 
 def test_a_callback_may_change_the_network_between_epochs(tmp_path):
-    both_routes(tmp_path, *IRIS, "model.dropout=0.1", *callback("FreezeAndDrop"))
+    both_routes(tmp_path, *TRACED, "model.dropout=0.1", *callback("FreezeAndDrop"))
 
 
 def test_an_outside_network_is_traced(tmp_path):
-    both_routes(tmp_path, *IRIS, *network("Plain"))
+    both_routes(tmp_path, *TRACED, *network("Plain"))
 
 
 def test_the_fast_route_is_plain_torch(tmp_path):
-    overrides = (*IRIS, "optimizer=adam", "scheduler=none")
+    overrides = (*TRACED, "optimizer=adam", "scheduler=none")
     train(tmp_path, *overrides)
 
     experiment = Experiment.prepare(Request(overrides).compose())
@@ -58,7 +60,7 @@ def test_the_fast_route_is_plain_torch(tmp_path):
     torch.manual_seed(0)
     plain = torch.nn.Sequential(torch.nn.Linear(4, 16), torch.nn.ReLU(), torch.nn.Linear(16, 3))
     optimizer = torch.optim.Adam(plain.parameters(), 1e-3)
-    for epoch in range(11):
+    for epoch in range(42):
         for batch in torch.randperm(90, generator=torch.Generator().manual_seed(derive_seed("order", 0, epoch))).split(
             7
         ):
@@ -137,4 +139,5 @@ def test_compiling_changes_only_the_rounding(tmp_path):
     recipe = (*IRIS, "model.norm=batch", "model.activation=tanh")
     train(tmp_path / "traced", *recipe)
     train(tmp_path / "compiled", *recipe, "speed.compile=true")
+    assert "Tracing" in (tmp_path / "compiled" / "train.log").read_text()
     assert_same_weights(tmp_path / "traced", tmp_path / "compiled", tolerance=1e-4)

@@ -1,5 +1,6 @@
 """The fast route: one Lightning batch holds a block of steps, and each step replays a trace of the module's own."""
 
+import logging
 from collections.abc import Callable
 from functools import partial
 from typing import Any, cast
@@ -16,7 +17,9 @@ from mlplab.training.route import fingerprint
 from mlplab.training.streamlining import streamline
 from mlplab.training.tracing import Step, rehearsal, trace, whole_step
 
-TRACE_FROM_STEPS = 120  # a batch shape that comes up less often would not repay its trace
+log = logging.getLogger(__name__)
+
+TRACE_FROM_STEPS = {"cpu": 500, "cuda": 120}  # a batch shape that comes up less often would not repay its trace
 
 
 class FastModule(MLPModule):
@@ -78,9 +81,11 @@ class FastModule(MLPModule):
         optimizer, speed = self.trainer.optimizers[0], self.runs[0].config["speed"]
         step = whole_step(self.loss_and_outputs, optimizer, bf16=self.trainer.precision == "bf16-mixed")
         rates, rows = rates.to(self.device), features.shape[-2]
-        if self._batches.steps_of(rows) * self._epochs < TRACE_FROM_STEPS:
+        repays = self._batches.steps_of(rows) * self._epochs >= TRACE_FROM_STEPS[self.device.type]
+        if not (repays or (speed["compile"] and not self._steps)):
             return partial(_run_block, step)
         if rows not in self._steps:
+            log.info("Tracing the step for batches of %d rows.", rows)
             example = features[0], targets[0], *rates[0]
             with rehearsal(self, optimizer):
                 traced = trace(step, *example)
