@@ -81,7 +81,7 @@ def test_patience_waits_for_the_schedule_and_the_trainers_minimum(tmp_path, wait
 
 
 def test_the_best_epoch_is_what_is_saved(tmp_path):
-    result = train(tmp_path, *RANDOM, "scheduler=none", "optimizer.lr=0.3")
+    result = train(tmp_path, *RANDOM, "scheduler=none", "optimizer.lr=0.3", "dataset.batch_size=8")
     best = checkpoint(tmp_path, "best")
     assert best["epoch"] + 1 == result["best_epochs"][0] < 12
     assert best["state_dict"]["network.output.weight"].equal(saved_weights(tmp_path)["members.0.network.output.weight"])

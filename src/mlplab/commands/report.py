@@ -1,6 +1,7 @@
 """Build a run's report.html."""
 
 import argparse
+import sys
 from pathlib import Path
 
 
@@ -15,5 +16,7 @@ def main(arguments: list[str]) -> int:
 
     folder = RunFolder(options.run)
     folder.read_record()  # a wrong path is refused before the slow imports
+    if options.full and sys.stderr.isatty():
+        print("Training five other models. With hundreds of columns this takes minutes.", file=sys.stderr)
     print_report(folder, full=options.full)
     return 0
