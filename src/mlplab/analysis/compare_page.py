@@ -13,7 +13,7 @@ from mlplab.analysis.comparison_table import remarks, text_rows
 from mlplab.analysis.drawing import BLUE, FULL, ORANGE, house_style, panels, picture, plain_log_scale, short
 from mlplab.analysis.events import read_curves
 from mlplab.analysis.page import Block, Section, Table, write_html
-from mlplab.analysis.wording import counted
+from mlplab.plurals import counted
 
 MOST_CURVES, MOST_REPEATS, MOST_SETTINGS, MOST_VALUES = 10, 5, 12, 8
 ACROSS = 3

@@ -9,8 +9,8 @@ import torch
 from torch import Tensor, nn
 
 from mlplab.analysis.layers import chance_loss
-from mlplab.analysis.wording import counted
 from mlplab.data.batches import Batch
+from mlplab.plurals import counted
 from mlplab.training.experiment import Experiment
 from mlplab.training.optimization import Optimization
 from mlplab.training.parts import blamed_on, part_of

@@ -13,9 +13,10 @@ from mlplab.analysis.layers import probe
 from mlplab.analysis.page import Block, Listing, Picture, Section, write_html
 from mlplab.analysis.sections import classes, data, inputs, mistakes, regions, regression, result, training
 from mlplab.analysis.study import Study
-from mlplab.analysis.wording import counted, effort
+from mlplab.analysis.wording import effort
 from mlplab.data.base import DataModule
 from mlplab.errors import UserError
+from mlplab.plurals import counted
 from mlplab.runs.folder import Config, RunFolder
 
 HEALTHY = (

@@ -5,6 +5,7 @@ import math
 import numpy as np
 
 from mlplab.analysis.page import Table
+from mlplab.plurals import counted
 from mlplab.runs.record import Record
 from mlplab.tables.schema import Column
 
@@ -14,10 +15,6 @@ def number(value: float) -> str:
     if not math.isfinite(value):
         return ""
     return f"{value:.2e}" if 0 < abs(value) < 1e-4 else f"{value:,.4f}" if abs(value) < 1000 else f"{value:,.0f}"
-
-
-def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
 def cell(column: Column, value: float) -> str:

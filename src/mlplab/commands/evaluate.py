@@ -4,6 +4,7 @@ import json
 from dataclasses import asdict
 
 from mlplab.commands._shipping import add_input, parser_for, reading
+from mlplab.plurals import counted
 
 
 def main(arguments: list[str]) -> int:
@@ -24,5 +25,5 @@ def main(arguments: list[str]) -> int:
         print(f"{name:<{width}}  {score:>12{',.4f' if abs(score) >= 0.001 or not score else '.3e'}}")
     lack = "a blank target or too few values before it" if predictor.schema.series else "a blank target"
     left_out = f"; {evaluation.left_out:,} left out for {lack}" if evaluation.left_out else ""
-    print(f"\n{evaluation.rows:,} row{'s' * (evaluation.rows != 1)} scored{left_out}")
+    print(f"\n{counted(evaluation.rows, 'row')} scored{left_out}")
     return 0

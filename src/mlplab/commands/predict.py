@@ -4,6 +4,7 @@ import sys
 
 from mlplab.commands._shipping import add_input, checked_output, parser_for, reading, user_path
 from mlplab.errors import UserError
+from mlplab.plurals import counted
 
 
 def main(arguments: list[str]) -> int:
@@ -31,7 +32,7 @@ def main(arguments: list[str]) -> int:
         tables = iter([predictor.forecast(options.input, options.ahead, **reading(options))])
     if output:
         rows = writing.write_file(tables, output)
-        print(f"Wrote {rows:,} row{'s' * (rows != 1)} to {options.output}")
+        print(f"Wrote {counted(rows, 'row')} to {options.output}")
     else:
         writing.write_text(tables, sys.stdout.buffer)
     return 0

@@ -17,10 +17,6 @@ from mlplab.summary import shown
 MOST_ROWS = 15
 
 
-def count(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'s' * (number != 1)}"
-
-
 def note(text: str) -> None:
     print(text, file=sys.stderr, flush=True)
 

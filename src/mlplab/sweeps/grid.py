@@ -12,10 +12,11 @@ from hydra.plugins.launcher import Launcher
 
 from mlplab.analysis.comparison import Run, load_run
 from mlplab.errors import UserError, describe
+from mlplab.plurals import counted
 from mlplab.runs import atomic
 from mlplab.runs.folder import RunFolder
 from mlplab.runs.record import Record
-from mlplab.sweeps.display import count, print_results, telling_how_to_continue
+from mlplab.sweeps.display import print_results, telling_how_to_continue
 from mlplab.sweeps.planning import Sweep, refuse_if_none_can_run
 
 MOST_JOBS = 100_000
@@ -32,7 +33,7 @@ def run_grid(sweep: Sweep, arguments: Sequence[str], launcher: Launcher) -> None
         atomic.write_text(sweep.folder.path / "overrides.txt", shlex.join(arguments) + "\n")
     print_results(list(map(_run_of, results)), sweep.folder)
     if failed := sum(result.status != JobStatus.COMPLETED for result in results):
-        raise UserError(f"{failed:,} of {count(len(results), 'job')} failed.")
+        raise UserError(f"{failed:,} of {counted(len(results), 'job')} failed.")
 
 
 def _combinations(overrides: Sequence[Override]) -> list[tuple[str, ...]]:

@@ -7,9 +7,10 @@ from contextlib import AbstractContextManager
 from hydra.core.utils import JobReturn, JobStatus
 
 from mlplab.errors import UserError
+from mlplab.plurals import counted
 from mlplab.runs.folder import Config, RunFolder
 from mlplab.runs.record import Record
-from mlplab.sweeps.display import count, note, progress_bar
+from mlplab.sweeps.display import note, progress_bar
 from mlplab.sweeps.engine import Engine, Lost, Task
 from mlplab.sweeps.planning import Plan, Sweep, refuse_if_none_can_run
 from mlplab.sweeps.restarting import final_record, find_folders, record_loss, record_refusal, refuse_other_run
@@ -78,11 +79,11 @@ def _announce(plans: Sequence[Plan], records: dict[RunFolder, Record], stacks: S
     together = [stack for stack in stacks if len(stack.plans) > 1]
     parts = {
         "already done": len(records) - len(refused),
-        f"in {count(len(together), 'stack')}": sum(len(stack.plans) for stack in together),
+        f"in {counted(len(together), 'stack')}": sum(len(stack.plans) for stack in together),
         "alone": len(stacks) - len(together),
         "refused": len(refused),
     }
-    note(f"{count(len(plans), 'job')}: {', '.join(f'{jobs:,} {how}' for how, jobs in parts.items() if jobs)}.")
+    note(f"{counted(len(plans), 'job')}: {', '.join(f'{jobs:,} {how}' for how, jobs in parts.items() if jobs)}.")
     if refused:
         note(f"Refused: {refused[0]}")
 

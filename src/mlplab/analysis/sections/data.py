@@ -7,7 +7,8 @@ from matplotlib.ticker import MaxNLocator
 from mlplab.analysis.drawing import ACROSS, BLUE, FULL, HALF, gallery, panels, picture, short
 from mlplab.analysis.page import Block, Listing, Table
 from mlplab.analysis.study import Study
-from mlplab.analysis.wording import cell, counted
+from mlplab.analysis.wording import cell
+from mlplab.plurals import counted
 from mlplab.tables.schema import Column
 
 MOST_LISTED, MOST_DRAWN, MOST_CORRELATED, MOST_BARS = 500, 8, 15, 6

@@ -11,7 +11,7 @@ from mlplab.analysis.events import Curve
 from mlplab.analysis.layers import Layer
 from mlplab.analysis.page import Block, Listing, Table
 from mlplab.analysis.study import Study
-from mlplab.analysis.wording import counted
+from mlplab.plurals import counted
 
 MOST_METRICS, MOST_LAYERS = 3, 10
 DIAGNOSTICS = ("weight_mean", "weight_std", "gradient_norm", "dead_share")
