@@ -15,6 +15,11 @@ def suggest(word: str, choices: Iterable[str]) -> str:
     return f"Did you mean {nearest[0]}?" if nearest else f"Choose from: {', '.join(choices)}."
 
 
+def first_line(error: object) -> str:
+    """The start of a library's message, short enough to quote in one of ours."""
+    return str(error).strip().partition("\n")[0][:300]
+
+
 def describe(error: BaseException) -> str:
     """One message for any fault. Those that the user can mend come without the name of their class."""
     if isinstance(error, UserError):
