@@ -36,7 +36,7 @@ class Result:
         return self
 
 
-def _run(arguments, cwd, environment, streams):
+def _run(arguments, cwd, environment, streams, before):
     os.environ.clear()
     os.environ.update(environment)
     sys.path[:0] = filter(None, environment.get("PYTHONPATH", "").split(os.pathsep))
@@ -46,16 +46,18 @@ def _run(arguments, cwd, environment, streams):
 
     from mlplab.cli import main
 
+    if before:
+        before()
     main(arguments)
 
 
 class Command:
-    """A started `mlplab ARGUMENTS`; `pid` can be signalled."""
+    """A started `mlplab ARGUMENTS`; `pid` can be signalled. The child calls `before` first, to set up a fault."""
 
-    def __init__(self, *arguments, cwd=None, env=None):
+    def __init__(self, *arguments, cwd=None, env=None, before=None):
         self._streams = tempfile.TemporaryDirectory()
         environment = os.environ | {key: str(value) for key, value in (env or {}).items()}
-        details = (list(map(str, arguments)), str(cwd or self._streams.name), environment, self._streams.name)
+        details = (list(map(str, arguments)), str(cwd or self._streams.name), environment, self._streams.name, before)
         self._process = _processes.Process(target=_run, args=details)
         self._process.start()
         self.pid = self._process.pid
@@ -74,8 +76,8 @@ class Command:
             return Result(self._process.exitcode, *(Path(folder, name).read_text() for name in ("out", "err")))
 
 
-def mlplab(*arguments, cwd=None, env=None):
-    return Command(*arguments, cwd=cwd, env=env).wait()
+def mlplab(*arguments, **options):
+    return Command(*arguments, **options).wait()
 
 
 def train(folder, *overrides, **options):
