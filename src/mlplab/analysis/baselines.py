@@ -22,6 +22,8 @@ from mlplab.training.scoring import score
 
 MOST_ROWS, MOST_CELLS = 100_000, 16_000_000
 MOST_SVM_ROWS = 10_000  # its time grows with their square
+MOST_FOREST_CELLS, MOST_BOOSTING_CELLS = 500_000, 20_000_000
+BINNING_ROWS = 10_000  # boosting's search of its bins costs as much as so many rows more
 MOST_CATEGORIES = 30
 
 
@@ -33,21 +35,28 @@ class Entry:
     seconds: float
 
 
-def _estimators(classify: bool) -> dict[str, Any]:
-    if classify:
+def _estimators(classes: int, rows: int, features: int) -> dict[str, Any]:
+    """At their defaults, but for those that would take minutes on so much data."""
+    boosting: dict[str, Any] = {"random_state": 0}
+    forest: dict[str, Any] = {"random_state": 0, "n_jobs": -1}
+    if (rows + BINNING_ROWS) * features * (classes if classes > 2 else 1) > MOST_BOOSTING_CELLS:
+        boosting |= {"max_iter": 30, "learning_rate": 0.3, "max_bins": 32}
+    if rows * features > MOST_FOREST_CELLS:
+        forest |= {"max_samples": min(rows, 20_000), "max_features": "sqrt" if classes else 1 / 3}
+    if classes:
         return {
             "a linear model": linear_model.LogisticRegression(max_iter=200),
             "a decision tree": tree.DecisionTreeClassifier(random_state=0),
-            "a random forest": ensemble.RandomForestClassifier(random_state=0, n_jobs=-1),
+            "a random forest": ensemble.RandomForestClassifier(**forest),
             "an SVM": svm.SVC(),
-            "gradient boosting": ensemble.HistGradientBoostingClassifier(random_state=0),
+            "gradient boosting": ensemble.HistGradientBoostingClassifier(**boosting),
         }
     return {
         "a linear model": linear_model.Ridge(),
         "a decision tree": tree.DecisionTreeRegressor(random_state=0),
-        "a random forest": ensemble.RandomForestRegressor(random_state=0, n_jobs=-1),
+        "a random forest": ensemble.RandomForestRegressor(**forest),
         "an SVM": svm.SVR(),
-        "gradient boosting": ensemble.HistGradientBoostingRegressor(random_state=0),
+        "gradient boosting": ensemble.HistGradientBoostingRegressor(**boosting),
     }
 
 
@@ -59,14 +68,14 @@ def baselines(study: Study) -> list[Entry]:
     rows = usable[: min(MOST_ROWS, MOST_CELLS // len(schema.inputs))]
     inputs, targets = study.data.rows.inputs[rows].double().numpy(), study.data.rows.targets[rows].numpy()
     encoder = _encoder(schema).fit(inputs)
-    features, new = encoder.transform(inputs), encoder.transform(sample.raw.numpy())
+    features, new = (encoder.transform(raw).astype(np.float32) for raw in (inputs, sample.raw.numpy()))
 
     def scores(values: torch.Tensor, has_odds: bool = True) -> Scores:
         wanted = {name: metric for name, metric in study.metrics.items() if has_odds or metric is not metrics.log_loss}
         return defined(score(wanted, head.outcome(values, sample.outcome.targets)))
 
     entries = [Entry("this model", scores(sample.outcome.values), len(trained), study.record.train_seconds)]
-    for name, estimator in _estimators(bool(schema.classes)).items():
+    for name, estimator in _estimators(len(schema.classes), *features.shape).items():
         used = min(len(rows), MOST_SVM_ROWS) if isinstance(estimator, svm.SVC | svm.SVR) else len(rows)
         seconds, columns = 0.0, []
         for truth in targets[:used].T:

@@ -9,6 +9,7 @@ from rich.cells import cell_len
 
 from mlplab import spreadsheets
 from mlplab.analysis.comparison import Comparison, Ranking, Row, Run
+from mlplab.errors import first_line
 
 MOST_NAMED = 5  # runs, for each cause of failure
 CONTROL_CHARACTERS = dict.fromkeys([*range(32), *range(127, 160)], " ")
@@ -44,7 +45,7 @@ def remarks(comparison: Comparison, most: int | None = None) -> list[str]:
     """Warnings, and the runs that did not finish, gathered by cause."""
     causes = defaultdict(list)
     for run in comparison.unfinished:
-        causes[run.record.status, (run.record.error or "").partition("\n")[0]].append(run)
+        causes[run.record.status, first_line(run.record.error or "")].append(run)
     lines = [
         f"{status.capitalize()} ({_names(comparison, runs, MOST_NAMED)}){': ' * bool(error)}{error}"
         for (status, error), runs in causes.items()

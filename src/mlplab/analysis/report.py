@@ -20,8 +20,8 @@ from mlplab.plurals import counted
 from mlplab.runs.folder import Config, RunFolder
 
 HEALTHY = (
-    "No sign of overfitting, underfitting, a run cut short, dead units, vanishing or exploding gradients, "
-    "or a column that gives the target away."
+    "Nothing calls for a change. The checks look for overfitting, underfitting, a run cut short, dead units, "
+    "vanishing or exploding gradients, and a column that gives the target away."
 )
 
 

@@ -18,11 +18,12 @@ from mlplab.errors import UserError
 from mlplab.nn.heads import Outcome
 from mlplab.nn.model import Member, Model, in_chunks
 from mlplab.runs.folder import Config, RunFolder
+from mlplab.runs.own_code import locate
 from mlplab.runs.record import Record
 from mlplab.runs.saved_model import load_model
 from mlplab.tables.schema import Schema
 from mlplab.training.experiment import build_data
-from mlplab.training.parts import build, locate
+from mlplab.training.parts import build
 from mlplab.training.scoring import Metrics
 
 MOST_ROWS, MOST_TEST_ROWS, FEWEST_ROWS = 4000, 20_000, 64
@@ -56,7 +57,9 @@ class Study:
         data = data or build_data(config)
         if data.rows.digest != record.data_hash:
             raise UserError(f"The data has changed since {folder.path} was trained. Restore it, or train again.")
-        return cls(config, record, read_curves(folder), load_model(folder.model).model, data)
+        parts = [locate(config[group]["_target_"], f"{group}._target_") for group in ("model", "head")]
+        saved = load_model(folder.model, [*parts, data.preprocessor().make])
+        return cls(config, record, read_curves(folder), saved.model, data)
 
     @property
     def schema(self) -> Schema:

@@ -17,6 +17,6 @@ def main(arguments: list[str]) -> int:
     folder = RunFolder(options.run)
     folder.read_record()  # a wrong path is refused before the slow imports
     if options.full and sys.stderr.isatty():
-        print("Training five other models. With hundreds of columns this takes minutes.", file=sys.stderr)
+        print("Training five other models. On a large table this can take a minute.", file=sys.stderr)
     print_report(folder, full=options.full)
     return 0

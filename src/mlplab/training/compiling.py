@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor, fx
 
-from mlplab.errors import UserError
+from mlplab.errors import UserError, first_line
 from mlplab.training.tracing import Step
 
 
@@ -17,7 +17,7 @@ def compiled(traced: fx.GraphModule, *example: Tensor) -> Step:
     try:
         step(*example)
     except torch._dynamo.exc.TorchDynamoException as error:
-        cause = str(getattr(error, "inner_exception", error)).partition("\n")[0]
+        cause = first_line(getattr(error, "inner_exception", error))
         raise UserError(f"torch.compile failed ({cause}). Use speed.compile=false.") from error
     return step
 

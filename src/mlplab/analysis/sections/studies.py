@@ -47,7 +47,7 @@ def other_models(study: Study) -> list[Block]:
         ]
         for entry in entries
     ]
-    caption = f"On {study.scored_name}. The others are scikit-learn's, at their defaults."
+    caption = f"On {study.scored_name}. The others are scikit-learn's, untuned."
     caption += " All decide at a probability of 0.5 here." * bool(study.record.threshold)
     blocks: list[Block] = [Table(["model", *names, "training rows", "seconds"], rows, caption, marked=0)]
     sign = -1 if monitor in study.config["metrics"]["lower_is_better"] else 1
