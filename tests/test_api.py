@@ -1,7 +1,10 @@
 import os
+import pickle
+import random
 import signal
 
 import harness
+import numpy as np
 import pytest
 import torch
 from lightning.pytorch import Callback
@@ -18,6 +21,7 @@ def elsewhere(tmp_path, monkeypatch):
 
 def test_training_repeats_equals_the_command_and_leaves_the_process_as_it_was(tmp_path, capsys):
     before = torch.get_rng_state(), torch.get_num_threads(), signal.getsignal(signal.SIGINT)
+    generators = random.getstate(), pickle.dumps(np.random.get_state())
     first = mlplab.train(QUICK)
     assert f"Run folder: {first.path.relative_to(tmp_path)}" in capsys.readouterr().out
     with pytest.raises(mlplab.UserError, match=r"Did you mean model\.hidden"):
@@ -29,6 +33,7 @@ def test_training_repeats_equals_the_command_and_leaves_the_process_as_it_was(tm
     assert sorted((tmp_path / "outputs").iterdir()) == [first.path, again.path, other.path]
     assert mlplab.load(first).predict([5.1, 3.5, 1.4, 0.2]).shape == (1, 4)
     assert torch.equal(before[0], torch.get_rng_state())
+    assert generators == (random.getstate(), pickle.dumps(np.random.get_state()))
     assert before[1:] == (torch.get_num_threads(), signal.getsignal(signal.SIGINT))
 
 

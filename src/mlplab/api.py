@@ -16,7 +16,7 @@ from mlplab.runs.record import Record, Scores
 from mlplab.single_run import train_from
 from mlplab.summary import print_summary
 
-_one_at_a_time = threading.RLock()  # Hydra's state and torch's seed belong to the whole process
+_one_at_a_time = threading.RLock()  # Hydra's state and the seeds belong to the whole process
 
 
 @dataclass(frozen=True)
@@ -51,8 +51,10 @@ def train(overrides: Sequence[str] | str = (), *, config_dirs: Sequence[str] = (
 @contextmanager
 def as_guest() -> Iterator[None]:
     """Training in the caller's process: its random numbers go on as they were, and Ctrl-C is what it expects."""
+    from lightning.pytorch.utilities.seed import isolate_rng
+
     try:
-        with _one_at_a_time, torch.random.fork_rng(devices=[]), torch.enable_grad():
+        with _one_at_a_time, isolate_rng(include_cuda=False), torch.enable_grad():
             yield
     except Interrupted as stop:
         raise (KeyboardInterrupt if stop.exit_code == 130 else SystemExit(stop.exit_code)) from None
