@@ -1,5 +1,7 @@
 """Packages that only some commands need."""
 
+import shlex
+import sys
 from importlib import import_module
 from typing import Any
 
@@ -10,4 +12,6 @@ def import_extra(module: str, extra: str) -> Any:
     try:
         return import_module(module)
     except ModuleNotFoundError as error:
-        raise UserError(f"This needs {error.name}. In a clone of mlplab, run: pip install '.[{extra}]'") from error
+        # This very Python has mlplab already, from wherever it came, so pip adds only the extra's packages.
+        command = shlex.join([sys.executable, "-m", "pip", "install", f"mlplab[{extra}]"])
+        raise UserError(f"This needs {error.name}. Run: {command}") from error
