@@ -42,7 +42,7 @@ def _run(arguments, cwd, environment, streams, before):
     sys.path[:0] = filter(None, environment.get("PYTHONPATH", "").split(os.pathsep))
     os.chdir(cwd)
     for number, name in ((1, "out"), (2, "err")):
-        os.dup2(os.open(Path(streams, name), os.O_WRONLY | os.O_CREAT), number)
+        os.dup2(os.open(Path(streams, name), os.O_WRONLY), number)
 
     from mlplab.cli import main
 
@@ -56,6 +56,8 @@ class Command:
 
     def __init__(self, *arguments, cwd=None, env=None, before=None):
         self._streams = tempfile.TemporaryDirectory()
+        for name in ("out", "err"):
+            Path(self._streams.name, name).touch()
         environment = os.environ | {key: str(value) for key, value in (env or {}).items()}
         details = (list(map(str, arguments)), str(cwd or self._streams.name), environment, self._streams.name, before)
         self._process = _processes.Process(target=_run, args=details)

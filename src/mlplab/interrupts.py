@@ -1,6 +1,7 @@
 """Ctrl-C and SIGTERM as one exception. Left alone, Lightning ends on SIGTERM with exit code 0."""
 
 import signal
+import sys
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -17,16 +18,34 @@ class Interrupted(BaseException):
         self.exit_code = 128 + number
 
 
-def _raise(number: int, _: object) -> NoReturn:
-    raise Interrupted(number)
-
-
 @contextmanager
 def raising_interrupts() -> Iterator[None]:
-    in_main_thread = threading.current_thread() is threading.main_thread()
-    previous = {number: signal.signal(number, _raise) for number in SIGNALS if in_main_thread}
+    """A signal can arrive anywhere, also where a library would turn its exception into another, or drop it."""
+    if threading.current_thread() is not threading.main_thread():
+        yield
+        return
+    received: list[int] = []
+    report_unraisable = sys.unraisablehook
+
+    def interrupt(number: int, _: object) -> NoReturn:
+        received.append(number)
+        raise Interrupted(number)
+
+    def send_again(unraisable: "sys.UnraisableHookArgs") -> None:
+        if isinstance(unraisable.exc_value, Interrupted):  # raised in a finaliser
+            threading.Timer(0.05, signal.raise_signal, received[-1:]).start()
+        else:
+            report_unraisable(unraisable)
+
+    previous = {number: signal.signal(number, interrupt) for number in SIGNALS}
+    sys.unraisablehook = send_again
     try:
         yield
+    except Exception:
+        if received:
+            raise Interrupted(received[0]) from None
+        raise
     finally:
+        sys.unraisablehook = report_unraisable
         for number, handler in previous.items():
             signal.signal(number, handler)

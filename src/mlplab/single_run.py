@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 from mlplab.config.arguments import for_hydra
 from mlplab.config.composing import Request, refuse_shadowed
 from mlplab.config.resuming import resumed
-from mlplab.errors import UserError
+from mlplab.errors import UserError, describe
 from mlplab.interrupts import Interrupted
 from mlplab.runs.folder import Config, RunFolder
 from mlplab.runs.record import Record
@@ -50,6 +50,10 @@ def train_run(
     except Interrupted:
         if folder.holds_run():
             print(f"Interrupted. Continue with: resume={shlex.quote(shown(folder))}", file=sys.stderr)
+        raise
+    except OSError as error:
+        if folder.holds_run() and not resume:
+            raise UserError(f"{describe(error)}\nContinue with: resume={shlex.quote(shown(folder))}") from error
         raise
     finally:
         folder.remove_if_empty()

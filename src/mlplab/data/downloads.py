@@ -51,19 +51,30 @@ def cache_folder() -> Path:
 def fetch(url: str, files: Sequence[RemoteFile], subfolder: str) -> list[Path]:
     """Paths of the unpacked files. A damaged one is unpacked or downloaded again."""
     folder = cache_folder() / subfolder
-    if not all(file.is_ready(folder) for file in files):
-        folder.mkdir(parents=True, exist_ok=True)
-        with FileLock(folder / ".lock"):
-            missing = [file for file in files if not file.is_ready(folder) and not _unpack_local_copy(file, folder)]
-            for position, file in enumerate(missing):
-                try:
-                    _download(url, file, folder)
-                except (OSError, http.client.HTTPException, ValueError) as error:
-                    names = ", ".join(file.name for file in missing[position:])
-                    raise UserError(
-                        f"Could not download from {url} ({getattr(error, 'reason', error)}).\nPut {names} in {folder}"
-                    ) from error
+    try:
+        if not all(file.is_ready(folder) for file in files):
+            _complete(url, files, folder)
+    except OSError as error:
+        raise UserError(
+            f"The data cannot be kept in {folder} ({error.strerror}). Mend that, or set MLPLAB_DATA to another folder."
+        ) from error
     return [folder / file.unpacked_name for file in files]
+
+
+def _complete(url: str, files: Sequence[RemoteFile], folder: Path) -> None:
+    folder.mkdir(parents=True, exist_ok=True)
+    with FileLock(folder / ".lock"):
+        atomic.remove_partial_files(folder)
+        missing = [file for file in files if not file.is_ready(folder) and not _unpack_local_copy(file, folder)]
+        for position, file in enumerate(missing):
+            try:
+                content = _download(url, file)
+            except (OSError, http.client.HTTPException, ValueError) as error:
+                names = ", ".join(file.name for file in missing[position:])
+                raise UserError(
+                    f"Could not download from {url} ({getattr(error, 'reason', error)}).\nPut {names} in {folder}"
+                ) from error
+            atomic.write_bytes(folder / file.unpacked_name, content)
 
 
 def _unpack_local_copy(file: RemoteFile, folder: Path) -> bool:
@@ -74,9 +85,9 @@ def _unpack_local_copy(file: RemoteFile, folder: Path) -> bool:
     return content is not None
 
 
-def _download(url: str, file: RemoteFile, folder: Path) -> None:
+def _download(url: str, file: RemoteFile) -> bytes:
     with urllib.request.urlopen(f"{url.rstrip('/')}/{file.name}", timeout=TIMEOUT_SECONDS) as response:
         content = file.unpack(response.read())
     if content is None:
         raise ValueError(f"{file.name} does not match its checksum")
-    atomic.write_bytes(folder / file.unpacked_name, content)
+    return content

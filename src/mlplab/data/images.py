@@ -1,8 +1,10 @@
 """MNIST and Fashion-MNIST, with their official test sets."""
 
 from collections.abc import Iterable
+from pathlib import Path
 from typing import Any
 
+import numpy as np
 import torch
 
 from mlplab.data.base import DataModule, Rows
@@ -20,6 +22,13 @@ FILE_NAMES = (
 def image_schema(image: Image, target: str, classes: Iterable[str]) -> Schema:
     pixels = numeric_columns(f"pixel{number}" for number in range(image.height * image.width))
     return Schema(pixels, (label_column(target, classes),), image)
+
+
+def _read_idx(path: Path) -> torch.Tensor:
+    """Four bytes that end with the number of dimensions, then their sizes, then unsigned bytes."""
+    content = np.fromfile(path, np.uint8)
+    start = 4 + 4 * int(content[3])
+    return torch.from_numpy(content[start:].reshape(content[4:start].view(">u4")))
 
 
 class MNIST(DataModule):
@@ -40,13 +49,10 @@ class MNIST(DataModule):
         self.url = url
 
     def load(self) -> Rows:
-        from torchvision.datasets.mnist import read_image_file, read_label_file  # slow to import
-
         paths = fetch(self.url, list(map(RemoteFile, FILE_NAMES, self.checksums)), self.folder)
-        images = [read_image_file(str(path)) for path in paths[:2]]
-        labels = [read_label_file(str(path)) for path in paths[2:]]
+        images, labels = list(map(_read_idx, paths[:2])), list(map(_read_idx, paths[2:]))
         schema = image_schema(self.image, "label", self.classes)
-        return Rows.of(schema, torch.cat(images), torch.cat(labels), given_test_rows=len(labels[1]))
+        return Rows.of(schema, torch.cat(images), torch.cat(labels).long(), given_test_rows=len(labels[1]))
 
 
 class FashionMNIST(MNIST):

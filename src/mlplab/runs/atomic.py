@@ -2,8 +2,18 @@
 
 import uuid
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
+
+
+@contextmanager
+def blaming(path: Path) -> Iterator[None]:
+    """A failed write names no file, or else a temporary one that the user has never heard of."""
+    try:
+        yield
+    except OSError as error:
+        error.filename = str(path)
+        raise
 
 
 @contextmanager
@@ -11,10 +21,19 @@ def replacing(path: Path) -> Iterator[Path]:
     """Yields a path to write, which takes the place of `path` if the block ends without an error."""
     partial = path.with_name(f".{path.name}.{uuid.uuid4().hex[:8]}.partial")
     try:
-        yield partial
-        partial.replace(path)
-    finally:
-        partial.unlink(missing_ok=True)
+        with blaming(path):
+            yield partial
+            partial.replace(path)
+    except BaseException:
+        with suppress(OSError):
+            partial.unlink()
+        raise
+
+
+def remove_partial_files(folder: Path) -> None:
+    """A kill leaves them behind. Only for whoever holds the folder's lock."""
+    for partial in folder.glob(".*.????????.partial"):
+        partial.unlink()
 
 
 def write_bytes(path: Path, content: bytes | memoryview) -> None:

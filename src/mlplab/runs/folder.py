@@ -50,20 +50,25 @@ class RunFolder:
         return self.path / "checkpoints" / "last.ckpt"
 
     def holds_run(self) -> bool:
-        return self.config_file.exists()
+        """Weights count too, or a new run would go on from another's checkpoint, or replace its model."""
+        return self.config_file.exists() or self.holds_weights()
+
+    def holds_weights(self) -> bool:
+        return self.last_checkpoint.exists() or (self.model / "model.json").exists()
 
     def read_config(self) -> Config:
-        config = self._read(self.config_file, lambda text: {**yaml.load(text, yaml.CSafeLoader)})
+        config = self._read(self.config_file, _parse_config, "Restore it from a copy, or train again.")
         return _replace_text(config, r"\${", "${")
 
     def write_config(self, config: Config) -> None:
         escaped = _replace_text(config, "${", r"\${")  # or Hydra, given this file, would resolve a user's text
+        escaped["groups"] = escaped.pop("groups", {})
         atomic.write_text(
             self.config_file, yaml.dump(escaped, None, yaml.CSafeDumper, sort_keys=False, allow_unicode=True)
         )
 
     def read_record(self) -> Record:
-        return self._read(self.record_file, Record.from_json)
+        return self._read(self.record_file, Record.from_json, "Resume the run to write it again.")
 
     def write_record(self, record: Record) -> None:
         atomic.write_text(self.record_file, record.to_json())
@@ -73,13 +78,18 @@ class RunFolder:
         """Keeps other processes out. The system lets go when this one dies, however it dies."""
         self.path.mkdir(parents=True, exist_ok=True)
         try:
-            lock = FileLock(self.path / LOCK).acquire(blocking=False)
+            with atomic.blaming(self.path):
+                lock = FileLock(self.path / LOCK).acquire(blocking=False)
         except Timeout:
             raise UserError(f"Another process is training in {self.path}. Wait for it, or stop it first.") from None
         with lock:
-            for left_by_a_kill in self.path.glob("**/.*.partial"):
-                left_by_a_kill.unlink()
+            for own in (self.path, self.model, self.last_checkpoint.parent):  # other runs may be at work beneath
+                atomic.remove_partial_files(own)
             yield
+
+    def remove_curves(self) -> None:
+        for file in self.path.glob("events.out.tfevents.*"):
+            file.unlink()
 
     def remove_if_empty(self) -> None:
         """Hydra makes the folder before a config can be refused."""
@@ -89,13 +99,20 @@ class RunFolder:
                     (self.path / LOCK).unlink()
             self.path.rmdir()
 
-    def _read(self, file: Path, parse: Callable[[str], Any]) -> Any:
+    def _read(self, file: Path, parse: Callable[[str], Any], cure: str) -> Any:
         try:
             return parse(file.read_text(encoding="utf-8"))
         except (FileNotFoundError, NotADirectoryError):
             raise UserError(f"{self.path} has no {file.name}. Give the run folder that training printed.") from None
         except (ValueError, TypeError, yaml.YAMLError):
-            raise UserError(f"{file} is damaged. Restore it from a copy, or train again.") from None
+            raise UserError(f"{file} is damaged. {cure}") from None
+
+
+def _parse_config(text: str) -> Config:
+    config = {**yaml.load(text, yaml.CSafeLoader)}
+    if not isinstance(config.get("groups"), dict):  # it is written last, and YAML that was cut short still parses
+        raise ValueError
+    return config
 
 
 def _replace_text(value: Any, old: str, new: str) -> Any:

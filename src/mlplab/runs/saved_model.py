@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import shlex
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -13,6 +14,7 @@ import torch
 from mlplab.errors import UserError
 from mlplab.nn.model import Blueprint, Model, Part
 from mlplab.runs import atomic, registry
+from mlplab.runs.folder import RunFolder
 from mlplab.tables.schema import Schema
 
 FORMAT_VERSION = 1
@@ -66,7 +68,10 @@ def load_model(path: Path, parts: Sequence[Callable[..., Any]] = ()) -> SavedMod
     """`path` is a run folder or its `model/`. `parts` are outside classes and metrics that have no entry point."""
     folder = path if (path / DESCRIPTION).exists() else path / "model"
     if not (folder / DESCRIPTION).exists():
-        raise UserError(f"{path} holds no saved model. Give the folder of a finished run, or its model folder.")
+        cure = (
+            _cure(folder, "saves one, unless it diverged") or "Give the folder of a finished run, or its model folder."
+        )
+        raise UserError(f"{path} holds no saved model. {cure}")
     try:
         description = json.loads((folder / DESCRIPTION).read_bytes())
         if description["format_version"] > FORMAT_VERSION:
@@ -79,7 +84,16 @@ def load_model(path: Path, parts: Sequence[Callable[..., Any]] = ()) -> SavedMod
     except (ValueError, LookupError, TypeError, AttributeError, RuntimeError, FileNotFoundError) as error:
         cause = f"{WEIGHTS} is missing" if isinstance(error, FileNotFoundError) else " ".join(str(error).split())[:160]
         cause = f"{DESCRIPTION} lacks {cause}" if isinstance(error, KeyError) else cause
-        raise UserError(f"The model in {folder} is damaged ({cause}). Copy it again from its run folder.") from error
+        cure = _cure(folder, "saves it again") or "Copy it again from its run folder."
+        raise UserError(f"The model in {folder} is damaged ({cause}). {cure}") from error
+
+
+def _cure(folder: Path, effect: str) -> str | None:
+    """For a model that is still in its run folder."""
+    run = RunFolder(folder.parent)
+    if run.model == folder and run.config_file.exists():
+        return f"`mlplab train resume={shlex.quote(str(run.path))}` {effect}."
+    return None
 
 
 def _find(name: str, parts: Sequence[Callable[..., Any]]) -> Callable[..., Any]:

@@ -10,9 +10,11 @@ from rich.progress import BarColumn, Progress, TextColumn, TimeElapsedColumn
 
 from mlplab.analysis.comparison import Comparison, Run, compare
 from mlplab.analysis.comparison_table import as_text
+from mlplab.errors import UserError
 from mlplab.interrupts import Interrupted
 from mlplab.runs.folder import RunFolder
 from mlplab.summary import shown
+from mlplab.sweeps.engine import Halted
 
 MOST_ROWS = 15
 
@@ -47,12 +49,15 @@ def progress_bar(title: str, total: int) -> Iterator[Callable[..., None]]:
 
 @contextmanager
 def telling_how_to_continue(folder: RunFolder) -> Iterator[None]:
+    advice = f"To continue, repeat the command with hydra.sweep.dir={shlex.quote(shown(folder))}"
     try:
         yield
     except Interrupted:
         if folder.path.exists():
-            note(f"Interrupted. To continue, repeat the command with hydra.sweep.dir={shlex.quote(shown(folder))}")
+            note(f"Interrupted. {advice}")
         raise
+    except Halted as error:
+        raise UserError(f"{error}\n{advice}") from error
 
 
 def print_results(runs: Sequence[Run], folder: RunFolder) -> Comparison:

@@ -1,8 +1,18 @@
 """What runs a sweep's tasks: the local pool, or Ray."""
 
-from collections.abc import Callable
+import errno
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any, Protocol
+
+from mlplab.errors import UserError, describe
+
+PATIENCE = 0.2  # seconds that `collect` waits
+DISK_FULL = (errno.ENOSPC, errno.EDQUOT)
+
+
+class Halted(UserError):
+    """A fault of the machine, and of no job. Once it is mended, the sweep can go on."""
 
 
 @dataclass(eq=False)
@@ -22,6 +32,15 @@ class Lost:
     """The result of a task that raised, or whose process died."""
 
     cause: str
+    ends_sweep: bool = False  # every other task would meet the same fault
+
+
+def attempt(task: Task, report: Callable[[float], None]) -> Any:
+    """In a worker: the task's result, or why there is none."""
+    try:
+        return task.function(*task.arguments, report)
+    except Exception as error:
+        return Lost(describe(error), ends_sweep=isinstance(error, OSError) and error.errno in DISK_FULL)
 
 
 class Engine(Protocol):
@@ -35,4 +54,8 @@ class Engine(Protocol):
         """The tasks that have ended, with their results. Waits a moment at most."""
 
 
-PATIENCE = 0.2  # seconds that `collect` waits
+def ended(engine: Engine) -> Iterator[tuple[Task, Any]]:
+    for task, result in engine.collect():
+        if isinstance(result, Lost) and result.ends_sweep:
+            raise Halted(result.cause)
+        yield task, result

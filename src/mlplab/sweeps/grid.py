@@ -2,7 +2,6 @@
 
 import itertools
 import math
-import shlex
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -13,7 +12,6 @@ from hydra.plugins.launcher import Launcher
 from mlplab.analysis.comparison import Run, load_run
 from mlplab.errors import UserError, describe
 from mlplab.plurals import counted
-from mlplab.runs import atomic
 from mlplab.runs.folder import RunFolder
 from mlplab.runs.record import Record
 from mlplab.sweeps.display import print_results, telling_how_to_continue
@@ -24,13 +22,14 @@ MOST_JOBS = 100_000
 
 def run_grid(sweep: Sweep, arguments: Sequence[str], launcher: Launcher) -> None:
     batch = _combinations(sweep.parse(arguments))
+    if sweep.study_file.exists():  # jobs would take the folders of its next trials
+        raise UserError(f"{sweep.folder.path} holds a search. Choose another hydra.sweep.dir.")
     if not hasattr(launcher, "engine"):  # other launchers would refuse each job in turn, on a cluster after a wait
         refuse_if_none_can_run(sweep.plan(batch))
         if sweep.config.hydra.launcher.get("tasks_per_node", 1) * sweep.config.hydra.launcher.get("nodes", 1) > 1:
             raise UserError("A job is one process. Leave hydra.launcher.tasks_per_node and nodes at 1.")
     with telling_how_to_continue(sweep.folder), sweep.locked():
         results = launcher.launch(batch, initial_job_idx=0)
-        atomic.write_text(sweep.folder.path / "overrides.txt", shlex.join(arguments) + "\n")
     print_results(list(map(_run_of, results)), sweep.folder)
     if failed := sum(result.status != JobStatus.COMPLETED for result in results):
         raise UserError(f"{failed:,} of {counted(len(results), 'job')} failed.")
@@ -58,6 +57,6 @@ def choices(override: Override) -> list[str]:
 def _run_of(result: JobReturn) -> Run:
     folder = RunFolder(Path(result.hydra_cfg.hydra.runtime.output_dir if result.hydra_cfg else str(result.working_dir)))
     run = load_run(folder)
-    if result.status != JobStatus.COMPLETED and not run.record.error:  # the folder holds another's run
+    if result.status != JobStatus.COMPLETED and not (run.record.error and run.settings):  # it left no run of its own
         return Run(folder, Record("failed", describe(result._return_value)), {})
     return run

@@ -8,7 +8,7 @@ from mlplab.runs.folder import Config, RunFolder
 from mlplab.summary import shown
 from mlplab.sweeps.display import note
 from mlplab.sweeps.launching import objective
-from mlplab.sweeps.restarting import clear_curves, final_record, record_refusal, refuse_other_run
+from mlplab.sweeps.restarting import final_record, record_refusal, refuse_other_run
 
 
 def run_sweep_job(check: Callable[[], Config], request: Request, folder: RunFolder) -> float | None:
@@ -21,7 +21,6 @@ def run_sweep_job(check: Callable[[], Config], request: Request, folder: RunFold
         config, data = settle(config, request)
         refuse_other_run(folder, config, data.rows.digest)
         if not (record := final_record(folder)):
-            clear_curves(folder)
             (record,) = fit([Job(config, folder, folder.holds_run(), data)])
     except Exception as error:
         note(f"{shown(folder)}: failed")

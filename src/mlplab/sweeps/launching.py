@@ -6,14 +6,21 @@ from contextlib import AbstractContextManager
 
 from hydra.core.utils import JobReturn, JobStatus
 
-from mlplab.errors import UserError
+from mlplab.errors import UserError, first_line
 from mlplab.plurals import counted
 from mlplab.runs.folder import Config, RunFolder
 from mlplab.runs.record import Record
 from mlplab.sweeps.display import note, progress_bar
-from mlplab.sweeps.engine import Engine, Lost, Task
+from mlplab.sweeps.engine import Engine, Lost, Task, ended
 from mlplab.sweeps.planning import Plan, Sweep, refuse_if_none_can_run
-from mlplab.sweeps.restarting import final_record, find_folders, record_loss, record_refusal, refuse_other_run
+from mlplab.sweeps.restarting import (
+    final_record,
+    find_folders,
+    record_loss,
+    record_refusal,
+    recording_losses,
+    refuse_other_run,
+)
 from mlplab.sweeps.stacking import Stack, make_stacks
 
 
@@ -26,22 +33,17 @@ def launch(
 ) -> list[JobReturn]:
     plans = sweep.plan(batch, first)
     refuse_if_none_can_run(plans)
-    records: dict[RunFolder, Record] = {}
-    begun: list[Plan] = []
-    try:
-        with start_engine() as engine:
-            settle(plans, engine)
-            refuse_if_none_can_run(plans)
-            records = _already_decided(plans, sweep)
-            begun = [plan for plan in plans if plan.folder not in records]
-            stacks = make_stacks(begun, engine.cores, engine.gpus, max_stack)
-            _announce(plans, records, stacks)
-            for plan, record in _train(stacks, engine):
-                records[plan.folder] = record
-    finally:
-        for plan in begun:
-            if plan.folder not in records:
-                record_loss(plan.folder, None)
+    with recording_losses() as begun, start_engine() as engine:
+        settle(plans, engine)
+        refuse_if_none_can_run(plans)
+        records = _already_decided(plans, sweep)
+        to_do = [plan for plan in plans if plan.folder not in records]
+        begun.update(plan.folder for plan in to_do)
+        stacks = make_stacks(to_do, engine.cores, engine.gpus, max_stack)
+        _announce(plans, records, stacks)
+        for plan, record in _train(stacks, engine):
+            records[plan.folder] = record
+            begun.remove(plan.folder)
     return [_job_return(plan, records[plan.folder]) for plan in plans]
 
 
@@ -58,7 +60,7 @@ def settle(plans: Sequence[Plan], engine: Engine) -> None:
     for task in tasks:
         engine.submit(task)
     while tasks:
-        for task, result in engine.collect():
+        for task, result in ended(engine):
             for at, plan in enumerate(tasks.pop(task)):
                 vars(plan).update({"error": result.cause} if isinstance(result, Lost) else result[at])
 
@@ -104,14 +106,14 @@ def _train(stacks: Sequence[Stack], engine: Engine) -> Iterator[tuple[Plan, Reco
     total = sum(len(stack.plans) for stack in stacks)
     with progress_bar("Jobs", total) as show:
         while tasks:
-            for task, result in engine.collect():
+            for task, result in ended(engine):
                 stack = tasks.pop(task)
                 if not isinstance(result, Lost):
                     yield from zip(stack.plans, result, strict=True)
                 elif len(stack.plans) == 1:
                     yield stack.plans[0], record_loss(stack.plans[0].folder, result.cause)
                 else:  # the fault may be one member's, or the stack's size
-                    note(f"A stack failed, and its jobs will run alone: {result.cause.splitlines()[0]}")
+                    note(f"A stack failed, and its jobs will run alone: {first_line(result.cause)}")
                     for plan in stack.plans:
                         if record := final_record(plan.folder):
                             yield plan, record

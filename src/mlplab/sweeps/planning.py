@@ -76,6 +76,10 @@ class Sweep:
     def numbers_its_jobs(self) -> bool:
         return str(self.config.hydra.sweep._get_node("subdir")) == "${hydra.job.num}"
 
+    @property
+    def study_file(self) -> Path:
+        return self.folder.path / "search.db"
+
     def parse(self, arguments: Sequence[str]) -> list[Override]:
         return OverridesParser.create(config_loader=self.loader).parse_overrides(list(arguments))
 

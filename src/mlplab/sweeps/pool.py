@@ -7,7 +7,7 @@ import signal
 import sys
 import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from multiprocessing.connection import Connection, wait
@@ -15,9 +15,8 @@ from typing import Any
 
 import psutil
 
-from mlplab.errors import describe
-from mlplab.interrupts import Interrupted, raising_interrupts
-from mlplab.sweeps.engine import PATIENCE, Lost, Task
+from mlplab.interrupts import SIGNALS, Interrupted, raising_interrupts
+from mlplab.sweeps.engine import PATIENCE, Lost, Task, attempt
 
 SECONDS_TO_STOP = 10
 MEMORY_SHARE = 0.8  # of what is free as the sweep starts
@@ -67,14 +66,18 @@ class Pool:
         return next((place for place in places if place not in busy), None)
 
     def _start(self, task: Task, place: int) -> None:
-        if place not in self._workers:
+        if place not in self._workers or not self._workers[place].process.is_alive():
             pipe, theirs = self._context.Pipe()
             gpu = place % self.gpus if self.gpus > 1 else None
             process = self._context.Process(target=_serve, args=(theirs, gpu))
             gc.freeze()  # or the collector would copy the pages that a fork shares
-            process.start()
+            try:
+                _hold_back(SIGNALS)  # the worker inherits this, and takes no signal before it is ready for one
+                process.start()
+                self._workers[place] = Worker(process, pipe)
+            finally:
+                _hold_back(())
             theirs.close()
-            self._workers[place] = Worker(process, pipe)
         self._workers[place].task = task
         with suppress(BrokenPipeError):  # `collect` finds it dead
             self._workers[place].pipe.send(task)
@@ -92,6 +95,7 @@ class Pool:
         for worker in self._workers.values():
             worker.process.join(max(deadline - time.monotonic(), 0))
             worker.process.kill()
+            worker.process.join()
 
 
 @contextmanager
@@ -107,22 +111,21 @@ def local_pool(cores: int | None) -> Iterator[Pool]:
         pool.stop()
 
 
+def _hold_back(numbers: Iterable[int]) -> None:
+    if sys.platform != "win32":
+        signal.pthread_sigmask(signal.SIG_SETMASK, numbers)
+
+
 def _serve(pipe: Connection, gpu: int | None) -> None:
-    if sys.platform != "win32":  # Ctrl-C reaches every process; the parent passes it on, and once is enough
-        signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT])
     threading.Thread(target=_die_with_parent, daemon=True).start()
     if gpu is not None:
         visible = os.environ.get("CUDA_VISIBLE_DEVICES")
         os.environ["CUDA_VISIBLE_DEVICES"] = visible.split(",")[gpu] if visible else str(gpu)
     try:
         with suppress(Interrupted, EOFError, BrokenPipeError), raising_interrupts():
+            _hold_back([signal.SIGINT])  # Ctrl-C reaches every process; the parent passes it on, and once is enough
             while True:
-                task = pipe.recv()
-                try:
-                    result = task.function(*task.arguments, lambda share: pipe.send((share, None)))
-                except Exception as error:
-                    result = Lost(describe(error))
-                pipe.send((1.0, result))
+                pipe.send((1.0, attempt(pipe.recv(), lambda share: pipe.send((share, None)))))
     finally:
         os._exit(1)  # with no traceback, even if a second signal comes
 

@@ -11,10 +11,10 @@ from pathlib import Path
 from typing import Any
 from unittest.mock import patch
 
-from mlplab.errors import UserError, describe
+from mlplab.errors import UserError, describe, first_line
 from mlplab.extras import import_extra
-from mlplab.interrupts import Interrupted, raising_interrupts
-from mlplab.sweeps.engine import PATIENCE, Lost, Task
+from mlplab.interrupts import raising_interrupts
+from mlplab.sweeps.engine import PATIENCE, Lost, Task, attempt
 
 LOOPBACK = "127.0.0.1"
 ENVIRONMENT = {
@@ -51,12 +51,12 @@ class RayEngine:
         try:
             return self._ray.get(reference)
         except self._ray.exceptions.RayError as error:
-            return Lost(describe(getattr(error, "cause", error)).partition("\n")[0])
+            return Lost(first_line(describe(error)))
 
 
 def _call(task: Task, directory: Path) -> Any:
     os.chdir(directory)
-    return task.function(*task.arguments, lambda share: None)
+    return attempt(task, lambda share: None)
 
 
 @contextmanager
@@ -85,9 +85,5 @@ def ray_engine(address: str | None, cores: int | None) -> Iterator[RayEngine]:
         try:
             with raising_interrupts():  # Ray has put in its own handler for SIGTERM
                 yield RayEngine(ray, cores)
-        except SystemError as error:
-            if isinstance(error.__cause__, Interrupted):
-                raise error.__cause__ from None
-            raise
         finally:
             ray.shutdown()

@@ -2,8 +2,8 @@
 
 import itertools
 from collections import defaultdict
-from collections.abc import Sequence
-from contextlib import suppress
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
 from dataclasses import replace
 
 from mlplab.errors import UserError
@@ -15,14 +15,11 @@ Identity = tuple[str, str | None]
 
 
 def identity(config: Config, data_hash: str | None) -> Identity:
-    return alike_but_for(config, "speed", "report"), data_hash
+    return alike_but_for(config, "speed", "report", "search"), data_hash
 
 
-def held_by(folder: RunFolder) -> Identity | None:
-    """None for a damaged run too, which is then left as it is."""
-    with suppress(UserError):
-        return identity(folder.read_config(), folder.read_record().data_hash)
-    return None
+def held_by(folder: RunFolder) -> Identity:
+    return identity(folder.read_config(), folder.read_record().data_hash)
 
 
 def refuse_other_run(folder: RunFolder, config: Config, data_hash: str | None) -> None:
@@ -34,9 +31,10 @@ def find_folders(plans: Sequence[Plan], sweep: RunFolder) -> None:
     """Gives each job the numbered folder that holds its run; failing that its own number, or the next free one."""
     numbered = sorted((path for path in sweep.path.glob("*") if path.name.isdecimal()), key=lambda path: int(path.name))
     taken = [folder for folder in map(RunFolder, numbered) if folder.holds_run()]
-    held: dict[Identity | None, list[RunFolder]] = defaultdict(list)
+    held: dict[Identity, list[RunFolder]] = defaultdict(list)
     for folder in taken:
-        held[held_by(folder)].append(folder)
+        with suppress(UserError):  # a damaged run is left as it is
+            held[held_by(folder)].append(folder)
     occupied, homeless = set(taken), []
     for plan in plans:
         if taken and (matches := held[identity(plan.config, plan.data_hash)]):
@@ -56,14 +54,6 @@ def final_record(folder: RunFolder) -> Record | None:
     return record if record and (saved or record.status == "diverged") else None
 
 
-def clear_curves(folder: RunFolder) -> None:
-    """A run with no checkpoint starts from its first epoch again, and must not show that epoch twice."""
-    if folder.holds_run() and not folder.last_checkpoint.exists():
-        with folder.locked():
-            for file in folder.path.glob("events.out.tfevents.*"):
-                file.unlink()
-
-
 def record_refusal(folder: RunFolder, error: str) -> Record:
     """For a job that never began. Any run in its folder is another's, and stays."""
     record = Record("failed", error)
@@ -74,12 +64,23 @@ def record_refusal(folder: RunFolder, error: str) -> Record:
     return record
 
 
+@contextmanager
+def recording_losses() -> Iterator[set[RunFolder]]:
+    """Yields a set for the jobs that are under way. Those left in it at the end were interrupted."""
+    begun: set[RunFolder] = set()
+    try:
+        yield begun
+    finally:
+        for folder in begun:
+            record_loss(folder, None)
+
+
 def record_loss(folder: RunFolder, error: str | None) -> Record:
     """For a job whose process could not speak for itself. Without an error it was interrupted."""
-    if error and not folder.holds_run():
-        return record_refusal(folder, error)
     lost = Record("failed" if error else "interrupted", error)
-    with suppress(UserError, OSError):
+    if not folder.holds_run():
+        return record_refusal(folder, error) if error else lost
+    with suppress(UserError, OSError), folder.locked():  # someone else may be training in it
         record = folder.read_record()
         if record.status in ("running", "failed") or (error and record.status != "finished"):
             folder.write_record(replace(record, status=lost.status, error=error))

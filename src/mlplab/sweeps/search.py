@@ -13,15 +13,16 @@ from mlplab.analysis.comparison import load_run
 from mlplab.config.arguments import key_of
 from mlplab.config.checks import NULL, POSITIVE, SEED, SWITCH, whole
 from mlplab.errors import UserError
+from mlplab.runs.folder import RunFolder
 from mlplab.runs.settings import flatten
 from mlplab.sweeps.display import note, print_results, progress_bar, telling_how_to_continue
-from mlplab.sweeps.engine import Engine, Lost, Task
+from mlplab.sweeps.engine import Engine, Lost, Task, ended
 from mlplab.sweeps.launching import settle
 from mlplab.sweeps.planning import Plan, Sweep, check_settings, refuse_if_none_can_run
-from mlplab.sweeps.restarting import identity, record_loss, record_refusal
+from mlplab.sweeps.restarting import identity, record_loss, record_refusal, recording_losses
 from mlplab.sweeps.space import Space
 from mlplab.sweeps.stacking import Stack, fixed_threads
-from mlplab.sweeps.study import Study
+from mlplab.sweeps.study import Study, damaged, plain_storage_errors
 
 RULES = {"search.trials": whole(1), "search.minutes": POSITIVE | NULL, "search.prune": SWITCH, "search.seed": SEED}
 
@@ -41,12 +42,13 @@ def run_search(sweep: Sweep, arguments: Sequence[str], launcher: Any) -> None:
     refuse_if_none_can_run([recipe])
     refuse_if_none_can_run([plan for drawn in space.examples() for plan in sweep.plan([[*fixed, *drawn]])])
 
-    with telling_how_to_continue(sweep.folder), sweep.locked(), launcher.engine() as engine:
-        settle([recipe], engine)
-        refuse_if_none_can_run([recipe])
-        search = Search.of(sweep, engine, recipe, space)
-        search.run()
-    search.print_outcome()
+    with telling_how_to_continue(sweep.folder), plain_storage_errors(sweep.study_file), sweep.locked():
+        with recording_losses() as begun, launcher.engine() as engine:
+            settle([recipe], engine)
+            refuse_if_none_can_run([recipe])
+            search = Search.of(sweep, engine, recipe, space)
+            search.run(begun)
+        search.print_outcome()
 
 
 @dataclass
@@ -72,46 +74,46 @@ class Search:
         metrics = recipe.config["metrics"]
         question = [*identity(recipe.config, recipe.data_hash), sorted(str(o.input_line) for o in space.ranges)]
         lower_is_better = metrics["monitor"] in metrics["lower_is_better"]
-        file = sweep.folder.path / "search.db"
-        if not file.exists() and any(sweep.folder.path.glob("*/config.yaml")):
+        file, has_runs = sweep.study_file, any(sweep.folder.path.glob("*/config.yaml"))
+        if has_runs and not file.exists():
             raise UserError(f"{sweep.folder.path} holds runs of another sweep. Choose another hydra.sweep.dir.")
         study = Study(file, metrics["monitor"], lower_is_better, sweep.config.search.seed, question)
+        if has_runs and not study.trials():
+            raise damaged(file)
         return cls(sweep, engine, study, recipe, space, starts_with_recipe=not typed.ranges)
 
-    def run(self) -> None:
+    def run(self, begun: set[RunFolder]) -> None:
         budget = self.sweep.config.search
         deadline = time.monotonic() + 60 * (budget.minutes or math.inf)
-        unfinished, begun = self.study.unfinished(), len(self.study.trials())
-        done, at_once = begun - len(unfinished), self._trials_at_once()
+        unfinished, drawn = self.study.unfinished(), len(self.study.trials())
+        done, at_once = drawn - len(unfinished), self._trials_at_once()
         running: dict[Task, tuple[Any, Plan]] = {}
         best = self.study.best_score()
         note(f"Searching {', '.join(o.key_or_group for o in self.space.ranges)} on validation {self.study.monitor}.")
 
         def has_budget() -> bool:
-            return bool(unfinished) or (begun < budget.trials and (time.monotonic() < deadline or not begun))
+            return bool(unfinished) or (drawn < budget.trials and (time.monotonic() < deadline or not drawn))
 
-        try:
-            with progress_bar("Trials", max(budget.trials, begun)) as show:
-                while running or has_budget():
-                    while len(running) < at_once and has_budget():
-                        begun += not unfinished
-                        trial = unfinished.pop(0) if unfinished else self.study.ask()
-                        plan = self._plan(trial)
-                        if plan.error:
-                            self.study.tell(trial, record_refusal(plan.folder, plan.error), {})
-                            done += 1
-                        else:
-                            running[self._start(plan, at_once)] = trial, plan
-                    for task, result in self.engine.collect() if running else ():
-                        trial, plan = running.pop(task)
-                        if isinstance(result, Lost):
-                            result = record_loss(plan.folder, result.cause), {}
-                        self.study.tell(trial, *result)
-                        done, best = done + 1, self.study.best_score()
-                    show(done, sum(task.progress for task in running), "" if best is None else f"best {best:.4f}")
-        finally:
-            for _, plan in running.values():
-                record_loss(plan.folder, None)
+        with progress_bar("Trials", max(budget.trials, drawn)) as show:
+            while running or has_budget():
+                while len(running) < at_once and has_budget():
+                    drawn += not unfinished
+                    trial = unfinished.pop(0) if unfinished else self.study.ask()
+                    plan = self._plan(trial)
+                    if plan.error:
+                        self.study.tell(trial, record_refusal(plan.folder, plan.error), {})
+                        done += 1
+                    else:
+                        begun.add(plan.folder)
+                        running[self._start(plan, at_once)] = trial, plan
+                for task, result in ended(self.engine) if running else ():
+                    trial, plan = running.pop(task)
+                    if isinstance(result, Lost):
+                        result = record_loss(plan.folder, result.cause), {}
+                    begun.remove(plan.folder)
+                    self.study.tell(trial, *result)
+                    done, best = done + 1, self.study.best_score()
+                show(done, sum(task.progress for task in running), "" if best is None else f"best {best:.4f}")
 
     def _trials_at_once(self) -> int:
         if Stack([self.recipe]).on_gpu:

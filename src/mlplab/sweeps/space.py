@@ -7,13 +7,14 @@ from typing import Any, cast
 from hydra.core.override_parser.types import IntervalSweep, Override, RangeSweep
 
 from mlplab.errors import UserError
-from mlplab.extras import import_extra
 from mlplab.sweeps.grid import choices
+from mlplab.sweeps.study import quiet_optuna
 
 # Scores on other rows, or of another kind, cannot be compared; and the best seed is only the luckiest.
 NOT_SEARCHABLE = {
     *("seed", "dataset.split_seed", "dataset.data_seed", "dataset.val_size", "dataset.test_size", "folds"),
     *("dataset", "dataset.path", "dataset.target", "experiment", "task", "metrics", "metrics.monitor"),
+    *("dataset.size", "dataset.noise", "dataset.coefficients", "dataset.group", "dataset.time"),
 }
 
 
@@ -31,8 +32,7 @@ class Space:
 
     def examples(self, count: int = 16) -> list[list[str]]:
         """Draws that belong to no search, with which to check the ranges before one starts."""
-        optuna = import_extra("optuna", "search")
-        optuna.logging.set_verbosity(optuna.logging.ERROR)
+        optuna = quiet_optuna()
         study = optuna.create_study(sampler=optuna.samplers.RandomSampler(0))
         return [self.draw(study.ask()) for _ in range(count)]
 

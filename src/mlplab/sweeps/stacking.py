@@ -76,7 +76,7 @@ class Stack:
         arithmetic = self.work * PER_MULTIPLY_ADD + self.members * self.size.parameters * PER_PARAMETER_STEP
         step = PER_STEP + arithmetic / min(self.threads, self.useful_threads) ** THREAD_GAIN
         epoch = PER_EPOCH + self.members * PER_MEMBER_EPOCH + steps * step
-        return PER_FIT + self.config["trainer"]["max_epochs"] * epoch
+        return PER_FIT + max(self.config["trainer"]["max_epochs"], 1) * epoch  # -1 leaves it to max_steps
 
     @property
     def member_bytes(self) -> int:

@@ -3,32 +3,56 @@
 import math
 import sqlite3
 import statistics
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
 from mlplab.errors import UserError
 from mlplab.extras import import_extra
 from mlplab.runs.record import Record
+from mlplab.sweeps.engine import Halted
 
 TRIALS_BEFORE_PRUNING = 5
+
+
+def quiet_optuna() -> Any:
+    optuna = import_extra("optuna", "search")
+    optuna.logging.set_verbosity(optuna.logging.ERROR)
+    return optuna
+
+
+@contextmanager
+def plain_storage_errors(file: Path) -> Iterator[None]:
+    """SQLite's own error lies beneath those of SQLAlchemy and Optuna."""
+    try:
+        yield
+    except Exception as error:
+        cause: BaseException | None = error
+        while cause and not isinstance(cause, sqlite3.Error):
+            cause = cause.__cause__
+        if isinstance(cause, sqlite3.OperationalError):
+            raise Halted(f"{file} cannot be written ({cause}). Check its permissions and the free space.") from error
+        if cause:
+            raise damaged(file) from error
+        raise
+
+
+def damaged(file: Path) -> UserError:
+    return UserError(
+        f"{file} is damaged. `mlplab compare` still ranks the finished trials; to search on, choose another "
+        "hydra.sweep.dir."
+    )
 
 
 class Study:
     def __init__(self, file: Path, monitor: str, lower_is_better: bool, seed: int, question: list[Any]) -> None:
         """`question` says what is being searched, and must be the same when the search is continued."""
-        optuna = self._optuna = import_extra("optuna", "search")
-
-        from sqlalchemy.exc import DatabaseError
-
-        optuna.logging.set_verbosity(optuna.logging.ERROR)
+        optuna = self._optuna = quiet_optuna()
         self.monitor, self._lower_is_better = monitor, lower_is_better
         # In a URL, a `?` or `%` of the path would be misread.
         connection = {"creator": lambda: sqlite3.connect(file)}
-        try:
-            storage = optuna.storages.RDBStorage(f"sqlite:///{file.name}", engine_kwargs=connection)
-        except DatabaseError as error:
-            raise UserError(f"{file} cannot be read ({error.orig}). Choose another hydra.sweep.dir.") from error
+        storage = optuna.storages.RDBStorage(f"sqlite:///{file.name}", engine_kwargs=connection)
         direction = "minimize" if lower_is_better else "maximize"
         self._study = optuna.create_study(
             storage=storage, study_name="search", direction=direction, load_if_exists=True

@@ -18,7 +18,6 @@ from mlplab.runs.folder import Config, RunFolder
 from mlplab.runs.record import Record
 from mlplab.sweeps.engine import PATIENCE
 from mlplab.sweeps.planning import Plan, Size, alike_but_for
-from mlplab.sweeps.restarting import clear_curves
 from mlplab.training.experiment import build_data
 from mlplab.training.fit import fit
 from mlplab.training.jobs import Job, settle
@@ -89,10 +88,9 @@ def _measure(config: Config, data: DataModule) -> Size:
 
 def train(stack: Sequence[Training], threads: int, report: Report, callbacks: Sequence[Callback] = ()) -> list[Record]:
     torch.set_num_threads(threads)
-    jobs = []
-    for config, source, folder in stack:
-        clear_curves(folder)
-        jobs.append(Job(config, folder, folder.holds_run(), _data(config["dataset"], source)))
+    jobs = [
+        Job(config, folder, folder.holds_run(), _data(config["dataset"], source)) for config, source, folder in stack
+    ]
     try:
         return fit(jobs, [Reporting(report), *callbacks])
     finally:

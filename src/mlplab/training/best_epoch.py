@@ -2,7 +2,7 @@
 
 import math
 import time
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from lightning.pytorch import Callback, Trainer
@@ -26,6 +26,7 @@ class Standing:
     last_loss: float = 0.0
     finite: bool = True
     weights: dict[str, Tensor] = field(default_factory=dict)
+    loss_weights: dict[str, Tensor] = field(default_factory=dict)  # a loss may learn too
 
     @property
     def diverged(self) -> bool:
@@ -103,8 +104,13 @@ class BestEpoch(Callback):
         self._stop_finished_runs(trainer, pl_module)
 
     def _keep(self, members: list[int], module: MLPModule) -> None:
-        for member, weights in zip(members, member_states(module.network, members), strict=True):
-            self.standings[member].weights, self.standings[member].best_epoch = weights, module.current_epoch + 1
+        if not members:
+            return
+        states = member_states(module.network, members), member_states(module.loss, members)
+        for member, weights, loss_weights in zip(members, *states, strict=True):
+            standing = self.standings[member]
+            standing.weights, standing.loss_weights = weights, loss_weights
+            standing.best_epoch = module.current_epoch + 1
 
     def _stop_finished_runs(self, trainer: Trainer, module: MLPModule) -> None:
         for run in module.runs:
@@ -114,8 +120,14 @@ class BestEpoch(Callback):
 
     def state_dict(self) -> dict[str, Any]:
         """Patience is not stored, so a resumed run can be given more."""
-        return {"standings": [vars(standing) for standing in self.standings], "seconds": self.tick()}
+        return {
+            "standings": [vars(standing) for standing in self.standings],
+            "seconds": self.tick(),
+            "monitor": self.monitor,
+        }
 
     def load_state_dict(self, state_dict: dict[str, Any]) -> None:
         self.standings = [Standing(**standing) for standing in state_dict["standings"]]
         self.seconds = state_dict["seconds"]
+        if state_dict.get("monitor", self.monitor) != self.monitor:  # the old scores are of another kind
+            self.standings = [replace(standing, best_score=math.inf, waited=0) for standing in self.standings]

@@ -42,6 +42,8 @@ def read_checkpoint(path: Path) -> Contents:
     try:
         return torch.load(path, map_location="cpu", weights_only=True)
     except (RuntimeError, EOFError, OSError, pickle.UnpicklingError) as error:
+        if isinstance(error, PermissionError):
+            raise
         raise UserError(f"{path} is damaged. Delete it and resume again, to train from the first epoch.") from error
 
 
@@ -59,25 +61,39 @@ class Checkpoints(Checkpoint):
             closing = ending or run.over
             if run.members in self._closed or not (closing or len(pl_module.runs) == 1):
                 continue
-            alone = partial(_as_if_alone, module=pl_module, run=run)
-            trainer.save_checkpoint(run.folder.last_checkpoint, weights_only=False, storage_options=alone)
+            last = partial(_as_last, module=pl_module, run=run)
+            trainer.save_checkpoint(run.folder.last_checkpoint, weights_only=False, storage_options=last)
             # Processes must agree on whether to save, and their clocks do not.
             if closing or trainer.world_size > 1 or time.monotonic() - self._best_written > SECONDS_BETWEEN_BESTS:
-                best = partial(_with_best_weights, alone=alone)
-                trainer.save_checkpoint(run.folder.best_checkpoint, weights_only=False, storage_options=best)
-                self._best_written = time.monotonic()
+                self._save_best(trainer, pl_module, run)
             if closing:
                 self._closed.add(run.members)
 
+    def on_fit_end(self, trainer: Trainer, pl_module: Any) -> None:
+        """A resumed run may have no epoch left, and yet a best.ckpt that is behind or damaged."""
+        for run in pl_module.runs:
+            if run.members not in self._closed and trainer.ckpt_path:
+                self._save_best(trainer, pl_module, run)
 
-def _with_best_weights(checkpoint: Contents, alone: Callable[[Contents], Contents]) -> Contents:
-    checkpoint = alone(checkpoint)
-    standings = checkpoint["callbacks"][BEST_EPOCH]["standings"]
-    weights = [standing["weights"] for standing in standings]
-    if len(weights) == 1:
-        best = {f"network.{name}": value for name, value in weights[0].items()}
-    else:
-        best = {f"network.members.{name}": torch.stack([each[name] for each in weights]) for name in weights[0]}
+    def _save_best(self, trainer: Trainer, module: MLPModule, run: Run) -> None:
+        best = partial(_as_best, module=module, run=run)
+        trainer.save_checkpoint(run.folder.best_checkpoint, weights_only=False, storage_options=best)
+        self._best_written = time.monotonic()
+
+
+def _as_last(checkpoint: Contents, module: MLPModule, run: Run) -> Contents:
+    return _as_if_alone(checkpoint, module, run) | {"data_hash": run.data_hash}
+
+
+def _as_best(checkpoint: Contents, module: MLPModule, run: Run) -> Contents:
+    checkpoint = _as_if_alone(checkpoint, module, run)
+    standings, best = checkpoint["callbacks"][BEST_EPOCH]["standings"], {}
+    for part, kept in (("network", "weights"), ("loss", "loss_weights")):
+        for name, value in standings[0][kept].items():
+            if len(standings) == 1:
+                best[f"{part}.{name}"] = value
+            else:
+                best[f"{part}.members.{name}"] = torch.stack([standing[kept][name] for standing in standings])
     return {
         "epoch": max(standing["best_epoch"] for standing in standings) - 1,
         "pytorch-lightning_version": checkpoint["pytorch-lightning_version"],

@@ -2,25 +2,52 @@
 
 import time
 from collections.abc import Mapping
+from pathlib import Path
 from typing import Any
 
+from lightning.fabric.loggers.logger import rank_zero_experiment
 from lightning.pytorch import Callback, Trainer
 from lightning.pytorch.loggers import TensorBoardLogger
+from tensorboard.compat.proto.event_pb2 import Event, SessionLog
 from tensorboard.compat.proto.summary_pb2 import Summary
 from tensorboard.plugins.hparams.summary_v2 import hparams_pb
+from torch.utils.tensorboard import FileWriter, SummaryWriter
 
+from mlplab.runs.event_file import EventFile
 from mlplab.runs.folder import Config, RunFolder
 from mlplab.runs.settings import flatten
 from mlplab.training.runs import Run
+
+
+class _FileWriter(FileWriter):
+    def __init__(self, folder: Path) -> None:
+        self.event_writer = EventFile(folder)  # type: ignore[assignment]
+
+
+class _SummaryWriter(SummaryWriter):
+    """Each event is in the file when the call returns, so there is nothing to flush or close."""
+
+    def _get_file_writer(self) -> Any:
+        if self.file_writer is None:
+            self.file_writer = _FileWriter(Path(self.log_dir))
+            if self.purge_step:
+                self.file_writer.add_event(Event(session_log=SessionLog(status=SessionLog.START)), self.purge_step)
+        return self.file_writer
 
 
 class RunLogger(TensorBoardLogger):
     """Events straight into the run folder, with the epoch, counted from 1, as their step."""
 
     def __init__(self, folder: RunFolder, finished_epochs: int = 0) -> None:
+        super().__init__(folder.path, name="", version="", default_hp_metric=False)
         # A killed run may have logged an epoch that its checkpoint does not hold.
-        purge_step = finished_epochs + 1 if finished_epochs else None
-        super().__init__(folder.path, name="", version="", default_hp_metric=False, purge_step=purge_step, flush_secs=2)
+        self._purge_step = finished_epochs + 1 if finished_epochs else None
+
+    @property
+    @rank_zero_experiment
+    def experiment(self) -> SummaryWriter:
+        self._experiment = self._experiment or _SummaryWriter(self.log_dir, purge_step=self._purge_step)
+        return self._experiment
 
     def save(self) -> None:
         """config.yaml has the settings; no hparams.yaml is needed."""

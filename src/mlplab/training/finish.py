@@ -28,7 +28,7 @@ def finish(experiment: Experiment, standings: Sequence[Standing], folder: RunFol
         fold.member.cpu()
         fold.member.network.load_state_dict(standing.weights)
         fold.member.eval()
-        fold.loss.cpu()
+        fold.loss.cpu().eval().load_state_dict(standing.loss_weights)
 
     validated = [fold for fold in folds if len(fold.split.val)]
     held_out = [_outputs(experiment, fold, fold.split.val) for fold in validated]

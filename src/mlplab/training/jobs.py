@@ -22,7 +22,7 @@ def settle(
 ) -> tuple[Config, DataModule]:
     """Lets the rows have their say, on the task for one, beneath the user's own overrides."""
     data = build(config)
-    if implied := data.implied_overrides(config):
+    if not request.stored and (implied := data.implied_overrides(config)):
         config, rows = request.over(implied).compose(), data.rows
         data = build(config)
         data.rows = rows

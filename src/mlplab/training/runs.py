@@ -12,6 +12,7 @@ class Run:
     config: Config
     folder: RunFolder
     members: range  # its places in the stack: one, or one for each fold
+    data_hash: str | None = None
     over: bool = False  # it has stopped early or diverged, while the stack may go on
 
     def mean(self, scores: Mapping[int, Scores]) -> Scores:
