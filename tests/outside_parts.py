@@ -1,13 +1,19 @@
-"""Callbacks and networks such as a user would write."""
+"""Callbacks, networks, losses and datasets such as a user would write."""
 
 import os
 import random
 import signal
 from pathlib import Path
 
+import numpy as np
 import torch
 from lightning.pytorch import Callback
 from torch import nn
+from torch.nn import functional
+
+from mlplab.data.base import DataModule, Rows
+from mlplab.data.images import image_schema
+from mlplab.tables.schema import Image
 
 HERE = {"PYTHONPATH": Path(__file__).parent}
 
@@ -22,6 +28,10 @@ def network(name):
         "model=outside",
         f"model._target_=outside_parts.{name}",
     ]
+
+
+def loss(name):
+    return [*network("Plain")[:1], "loss=outside", f"loss._target_=outside_parts.{name}"]
 
 
 class CountBatches(Callback):
@@ -62,10 +72,10 @@ class Plain(nn.Module):
         self.layer = nn.Linear(inputs, outputs)
 
     def forward(self, features):
-        return self.layer(features * self.gain(features))
+        return self.layer(features * (self.gain(features) if self.training else 0.5))
 
     def gain(self, features):
-        return torch.rand_like(features) if self.training else 0.5
+        return torch.rand_like(features)
 
 
 class Branching(Plain):
@@ -89,6 +99,107 @@ class Counting(Plain):
 class Tossing(Plain):
     def gain(self, features):
         return 1 + (random.random() < 0.001)
+
+
+class Routing(Plain):
+    def gain(self, features):
+        gains, chosen = torch.ones_like(features), features[:, 0] > 0
+        gains[chosen] = features[chosen].sigmoid()
+        return gains
+
+
+class Centred(nn.Module):
+    """Keeps running statistics, its own and BatchNorm's, in a way that vmap can follow."""
+
+    def __init__(self, inputs, outputs):
+        super().__init__()
+        self.layers = nn.Sequential(nn.Linear(inputs, 6, bias=False), nn.BatchNorm1d(6), nn.Linear(6, outputs))
+        self.register_buffer("centre", torch.ones(inputs))
+
+    def forward(self, features):
+        if self.training:
+            self.follow(features.mean(0))
+        return self.layers(features - self.centre)
+
+    def follow(self, mean):
+        self.centre.copy_(0.9 * self.centre + 0.1 * mean)
+
+
+class Recentred(Centred):
+    """The same, in a way that it cannot."""
+
+    def follow(self, mean):
+        self.centre = 0.9 * self.centre + 0.1 * mean
+
+
+class Unsaved(Plain):
+    def __init__(self, inputs, outputs):
+        super().__init__(inputs, outputs)
+        self.mixing = torch.randn(inputs, inputs)
+        nn.init.zeros_(self.layer.weight)
+
+    def forward(self, features):
+        return self.layer(features @ self.mixing)
+
+
+class AlwaysDropping(Plain):
+    def forward(self, features):
+        return self.layer(functional.dropout(features))
+
+
+class Mixing(Plain):
+    def forward(self, features):
+        return self.layer(features - features.mean(0))
+
+
+class Squashed(Plain):
+    def forward(self, features):
+        return self.layer(features).softmax(1)
+
+
+class Misshapen(Plain):
+    def forward(self, features):
+        return self.layer(features[:, 1:])
+
+
+class Tempered(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.sharpness = nn.Parameter(torch.zeros(()))
+
+    def forward(self, logits, targets):
+        return functional.cross_entropy(logits * self.sharpness.exp(), targets)
+
+
+class Balanced(nn.Module):
+    def prepare(self, targets):
+        self.weights = 1 / targets.bincount()
+
+    def forward(self, logits, targets):
+        return functional.cross_entropy(logits, targets, self.weights)
+
+
+class Sharpening(nn.Module):
+    def forward(self, logits, targets):
+        logits *= 2
+        return functional.cross_entropy(logits, targets)
+
+
+class ErrorRate(nn.Module):
+    def forward(self, logits, targets):
+        return (logits.argmax(1) != targets).float().mean()
+
+
+class Stripes(DataModule):
+    """Shaped like MNIST, at a fraction of its size, and drawn without a seed."""
+
+    def __init__(self, url=None, **settings):
+        super().__init__(**settings)
+
+    def load(self):
+        labels, pictures = np.arange(200) % 10, np.random.randint(100, size=(200, 28, 28), dtype=np.uint8)
+        pictures[np.arange(200), 4 + 2 * labels] = 255
+        return Rows.of(image_schema(Image(28, 28), "stripe", "0123456789"), pictures, labels, given_test_rows=40)
 
 
 class Flattened(Plain):

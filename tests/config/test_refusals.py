@@ -5,13 +5,19 @@ import sys
 
 import pytest
 from harness import ROOT, mlplab
-from outside_parts import HERE, network
+from outside_parts import HERE, loss, network
 
 
 @pytest.mark.parametrize(
     ("overrides", "words"),
     [
         ("model.hiden=3", ["model.hiden", "model.hidden"]),
+        ("lr=0.1", ["optimizer.lr"]),
+        ("epochs=3", ["trainer.max_epochs"]),
+        ("model.batch_size=3", ["dataset.batch_size"]),
+        ("dataset.path=x.csv dataset.target=y", ["dataset=table"]),
+        ("--lr 0.1", ["--lr", "KEY=VALUE"]),
+        ("model.hidden = 3", ["KEY=VALUE"]),
         ("+typo=3", ["typo"]),
         ("+model.dropuot=0.1", ["model.dropuot", "dropout"]),
         ("+dataset.batchsize=1", ["batch_size"]),
@@ -38,6 +44,8 @@ from outside_parts import HERE, network
         ("dataset=iris augment=affine", ["no images"]),
         ("callbacks.early_stopping.monitor=acuracy", ["accuracy"]),
         ("model._target_=no.such.Net", ["no.such.Net"]),
+        ("model._target_=mlplab.nn.mlp.Mlp", ["mlp.py has no Mlp"]),
+        ("~model._target_", ["_target_"]),
         ("trainer.strategy=teleport", ["teleport"]),
         ("trainer=ddp callbacks=none", ["checkpoints"]),
     ],
@@ -47,14 +55,40 @@ def test_refused_by_name(tmp_path, overrides, words):
     assert not list(tmp_path.glob("outputs/*"))
 
 
-def test_outputs_that_the_loss_would_broadcast_are_refused():
-    mlplab("train", "dataset=linear", *network("Flattened"), env=HERE).refused("(rows, 1)")
+@pytest.mark.parametrize(
+    ("overrides", "words"),
+    [
+        (["dataset=linear", *network("Flattened")], "(rows, 1)"),  # the loss would broadcast it
+        (network("Misshapen"), "outside_parts.py, line"),
+        (network("Unsaved"), "register_buffer"),
+        (network("AlwaysDropping"), "random outside training"),
+        (network("Mixing"), "alone than in a batch"),
+        (network("Squashed"), "softmax"),
+        (loss("Sharpening"), "in place"),
+        (loss("ErrorRate"), "no gradient"),
+        (["+metrics.scores.own=sklearn.metrics.f1_score"], "Outcome"),
+    ],
+)
+def test_own_code_that_would_give_a_wrong_result_is_refused(tmp_path, overrides, words):
+    mlplab("train", *overrides, cwd=tmp_path, env=HERE).refused(words)
+    assert not list(tmp_path.glob("outputs/*"))
 
 
-def test_a_file_that_a_built_in_one_would_hide_is_refused(tmp_path):
-    (tmp_path / "loss").mkdir()
-    (tmp_path / "loss" / "mse.yaml").write_text("_target_: torch.nn.L1Loss")
-    mlplab("train", "--config-dir", tmp_path, "dataset=linear").refused("mse.yaml", "Rename")
+@pytest.mark.parametrize(
+    ("option", "text", "words"),
+    [
+        ("loss=mse", "_target_: torch.nn.L1Loss", "Rename"),  # the built-in file would hide it
+        ("model=own", "_target_: a.B\n width: [3", "own.yaml"),
+        ("optimizer=own", "_target_: torch.optim.RMSprop", "lack lr"),
+        ("dataset=own", "dataset: {_target_: a.B}", "@package"),
+        ("dataset=own", "defaults: [override /task: binary]", "@package"),
+    ],
+)
+def test_a_faulty_file_of_ones_own_is_refused(tmp_path, option, text, words):
+    file = tmp_path / f"{option.replace('=', '/')}.yaml"
+    file.parent.mkdir()
+    file.write_text(text)
+    mlplab("train", "--config-dir", tmp_path, *["dataset=linear"] * ("dataset" not in option), option).refused(words)
 
 
 @pytest.mark.parametrize(

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 import torch
 from harness import mlplab, record, train
+from outside_parts import HERE, Balanced, loss, network
 from sklearn import metrics
 from weights import assert_same_weights, checkpoint
 
@@ -40,6 +41,36 @@ def test_folds_are_scored_out_of_fold_and_saved_as_one_model(tmp_path):
 def test_a_stack_trains_in_mixed_precision(tmp_path, norm):
     overrides = ("folds=2", f"model.norm={norm}", "model.hidden=64", "trainer.precision=bf16", "trainer.max_epochs=10")
     assert train(tmp_path, *overrides)["test"]["accuracy"] > 0.9
+
+
+def test_members_that_vmap_cannot_run_take_turns_to_the_same_weights(tmp_path):
+    for name, route in (("Centred", "fast"), ("Recentred", "standard")):
+        overrides = ("dataset=iris", "folds=3", "trainer.max_epochs=3", "optimizer=sgd", *network(name))
+        assert train(tmp_path / name, *overrides, env=HERE)["execution"]["route"] == route
+    assert_same_weights(tmp_path / "Centred", tmp_path / "Recentred", tolerance=1e-5)
+
+
+@torch.no_grad()
+def test_each_member_has_the_loss_that_was_prepared_on_its_own_rows(tmp_path):
+    overrides = ("dataset=iris", "dataset.test_size=130", "folds=3", "trainer.max_epochs=2")
+    train(tmp_path, *overrides, *loss("Balanced"), env=HERE)
+    data, standings = data_of(*overrides), checkpoint(tmp_path)["callbacks"]["BestEpoch"]["standings"]
+    inputs, labels, own = data.rows.inputs, data.rows.targets[:, 0].long(), Balanced()
+    for member, split, standing in zip(load_model(tmp_path).model.members, data.splits(3), standings, strict=True):
+        own.prepare(labels[split.train])
+        expected = own(member.outputs(inputs[split.val]), labels[split.val]).item()
+        assert standing["best_score"] == pytest.approx(expected, rel=1e-5)
+
+
+@pytest.mark.parametrize("folds", [1, 2])
+def test_a_loss_that_learns_is_scored_as_it_was_in_the_best_epoch(tmp_path, folds):
+    overrides = ("dataset=iris", f"folds={folds}", "scheduler=none", "optimizer.lr=0.3", "trainer.max_epochs=12")
+    result = train(tmp_path, *overrides, *loss("Tempered"), env=HERE)
+    assert min(result["best_epochs"]) < result["epochs"]
+    saved = checkpoint(tmp_path)
+    assert all(value.all() for name, value in saved["state_dict"].items() if name.endswith("sharpness"))
+    tracked = [standing["best_score"] for standing in saved["callbacks"]["BestEpoch"]["standings"]]
+    assert result["val"]["loss"] == pytest.approx(np.mean(tracked), rel=1e-4)
 
 
 @torch.no_grad()

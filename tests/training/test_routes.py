@@ -10,7 +10,7 @@ from torch.nn import functional
 from weights import assert_same_weights, checkpoint
 
 from mlplab.config.composing import Request
-from mlplab.data.batches import derive_seed
+from mlplab.data.seeding import derive_seed
 from mlplab.training.experiment import Experiment
 
 # 90 training rows: 13 steps an epoch, the last of 6 rows.
@@ -122,10 +122,16 @@ def test_a_per_batch_callback_sees_every_batch(tmp_path, batch_size, rows):
     assert "CountBatches" in (tmp_path / "train.log").read_text()
 
 
-@pytest.mark.parametrize("name", ["Branching", "Peeking", "Counting", "Tossing"])
+@pytest.mark.parametrize("name", ["Branching", "Peeking", "Counting", "Tossing", "Routing"])
 def test_python_that_a_trace_would_freeze_takes_the_standard_loop(tmp_path, name):
     assert train(tmp_path, *IRIS, "trainer.max_epochs=1", *network(name), env=HERE)["execution"]["route"] == "standard"
     assert name in (tmp_path / "train.log").read_text()
+
+
+@pytest.mark.parametrize("interval", ["scheduler.interval=epoch", "~scheduler.interval"])
+def test_a_schedule_spans_the_run_however_often_it_steps(tmp_path, interval):
+    train(tmp_path, *IRIS, "scheduler=cosine", "scheduler.final=0.5", "optimizer.lr=0.02", interval)
+    assert checkpoint(tmp_path)["optimizer_states"][0]["param_groups"][0]["lr"] == pytest.approx(0.01, rel=0.03)
 
 
 def test_regression_stays_in_float32(tmp_path):

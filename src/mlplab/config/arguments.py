@@ -4,7 +4,10 @@ import re
 from collections.abc import Sequence
 from pathlib import Path
 
+from hydra._internal.utils import get_args_parser
 from hydra.core.override_parser.types import Quote, QuotedString
+
+from mlplab.errors import UserError
 
 FOLDER_KEYS = {"hydra.run.dir", "hydra.sweep.dir"}  # these may hold interpolations
 FILE_KEYS = {"dataset.path", "dataset.test_path"}  # made absolute, so that the stored config works from any folder
@@ -22,9 +25,11 @@ TEXT_KEYS = {
     "dataset.encoding",
 }
 OVERRIDE = re.compile(r"(\+{0,2})([\w.]+)=(.*)", re.DOTALL)
+HOW_TO_SET = "Settings are written KEY=VALUE, without dashes or spaces, such as optimizer.lr=0.1."
 
 
 def for_hydra(arguments: Sequence[str]) -> list[str]:
+    _refuse_unknown_flags(arguments)
     sweeping = bool({"-m", "--multirun"} & set(arguments))
     adjusted = [_adjust(argument, sweeping) for argument in arguments]
     if value_of("resume", arguments) not in (None, "null") and not sweeping:
@@ -45,6 +50,14 @@ def key_of(override: str) -> str:
 def quoted(text: str) -> str:
     """`text` as the value of an override, with nothing in it resolved or converted."""
     return QuotedString(re.sub(r"(\\*)\$\{", r"\1\1\\${", text), Quote.single).with_quotes()
+
+
+def _refuse_unknown_flags(arguments: Sequence[str]) -> None:
+    """Hydra's parser would print its whole usage."""
+    if any(argument.startswith("-") for argument in arguments):
+        for argument in get_args_parser().parse_known_args(arguments)[1]:
+            if argument.startswith("-"):
+                raise UserError(f"There is no option {argument}. {HOW_TO_SET}")
 
 
 def _adjust(argument: str, sweeping: bool) -> str:

@@ -6,6 +6,7 @@ from itertools import pairwise
 from typing import Any, NamedTuple
 
 from mlplab.config.arguments import key_of
+from mlplab.config.explaining import GLOBAL_PACKAGE
 from mlplab.config.threshold import check_threshold
 from mlplab.errors import UserError, suggest
 from mlplab.runs.folder import Config
@@ -97,9 +98,16 @@ RULES: dict[str, Rule] = {
 }
 # Sections whose keys are arguments of an object, and are checked against its signature when it is built.
 OPEN_SECTIONS = ("dataset", "model", "head", "loss", "optimizer", "scheduler", "augment", "trainer", "callbacks")
+REQUIRED_KEYS = {
+    **dict.fromkeys(("dataset", "model", "loss"), ("_target_",)),
+    "head": ("_target_", "task"),
+    "optimizer": ("_target_", "lr"),
+    "metrics": ("scores", "monitor", "curves", "lower_is_better"),
+}
 
 
 def check(config: Config, overrides: Sequence[str]) -> None:
+    _check_own_files(config)
     _check_added_keys(config, overrides)
     for key, value in flatten(config).items():
         if key in RULES and not RULES[key].holds(value) and not _is_outside(config, key):
@@ -107,6 +115,15 @@ def check(config: Config, overrides: Sequence[str]) -> None:
     _check_size(config)
     _check_pairings(config)
     check_threshold(config)
+
+
+def _check_own_files(config: Config) -> None:
+    """What a user's own option may leave out, or put in the wrong place."""
+    if "dataset" in config["dataset"] and "_target_" not in config["dataset"]:
+        raise UserError(f"dataset={config['groups'].get('dataset')} nests its settings too deep. {GLOBAL_PACKAGE}")
+    for group, keys in REQUIRED_KEYS.items():
+        if missing := [key for key in keys if key not in config.get(group, {})]:
+            raise UserError(f"The {group} settings lack {' and '.join(missing)}. Add that to the option's YAML file.")
 
 
 def _is_outside(config: Config, key: str) -> bool:
@@ -144,10 +161,12 @@ def _check_pairings(config: Config) -> None:
         raise UserError("trainer.max_epochs=-1 leaves the schedule without an end. Set trainer.max_steps with it.")
     task, metrics, groups = config["head"]["task"], config["metrics"], config["groups"]
     for group in ("loss", "metrics"):
-        if config["task"] != "auto" and task not in config[group].get("tasks", [task]):
+        if not isinstance(tasks := config[group].get("tasks", [task]), list):
+            raise UserError(f"{group}.tasks must be a list. Write [{tasks}].")
+        if config["task"] != "auto" and task not in tasks:
             raise UserError(
                 f"{group}={groups.get(group)} does not fit head={groups.get('head')}: it is for "
-                f"{' or '.join(config[group]['tasks'])} tasks. Choose another {group}, or another task."
+                f"{' or '.join(tasks)} tasks. Choose another {group}, or another task."
             )
     watched = {
         "metrics.monitor": [metrics["monitor"]],

@@ -1,6 +1,5 @@
 """From overrides to a plain, checked config."""
 
-import re
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, nullcontext, suppress
 from dataclasses import dataclass, field, replace
@@ -11,14 +10,16 @@ from unittest.mock import patch
 import hydra
 from hydra.core.global_hydra import GlobalHydra
 from hydra.core.hydra_config import HydraConfig
-from hydra.errors import HydraException, MissingConfigException
+from hydra.errors import HydraException
 from omegaconf import DictConfig, OmegaConf
-from omegaconf.errors import ConfigAttributeError, ConfigKeyError, OmegaConfBaseException
+from omegaconf.errors import OmegaConfBaseException
+from yaml import YAMLError
 
 from mlplab.config.arguments import key_of, quoted
 from mlplab.config.checks import check
+from mlplab.config.explaining import explain
 from mlplab.config.template import Template, split_overrides
-from mlplab.errors import UserError, suggest
+from mlplab.errors import UserError
 from mlplab.runs.folder import Config
 
 _PACKAGE = Path(__file__).parent.parent
@@ -34,6 +35,7 @@ class Request:
     config_name: str = "config"
     packages: tuple[str, ...] = ()  # further places to find options, as pkg://name
     job_overrides: tuple[str, ...] = ()  # what `${hydra:...}` may ask about this job
+    stored: bool = False  # a run's own config.yaml, in which the rows have had their say and no group can be chosen
     # Requests that are made from one another share this, so a sweep composes once for each choice of groups.
     templates: dict[tuple[str, ...], Template] = field(default_factory=dict, compare=False, repr=False)
 
@@ -43,7 +45,8 @@ class Request:
         folders = tuple(s.path for s in sources if s.schema == "file")
         packages = tuple(f"pkg://{s.path}" for s in sources if s.schema == "pkg" and "searchpath" in s.provider)
         overrides = cast(list[str], OmegaConf.to_container(hydra_config.overrides.task))
-        return cls(tuple(overrides), folders, hydra_config.job.config_name, packages)
+        stored = "task" not in hydra_config.runtime.choices
+        return cls(tuple(overrides), folders, hydra_config.job.config_name, packages, stored=stored)
 
     def over(self, implied: Sequence[str]) -> Self:
         """With `implied` beneath the user's own overrides."""
@@ -111,27 +114,7 @@ def refuse_shadowed(config_dirs: Sequence[str]) -> None:
 
 @contextmanager
 def plain_errors() -> Iterator[None]:
-    """Hydra's own messages run to many lines, and advise a `+` for a misspelt key."""
     try:
         yield
-    except (HydraException, OmegaConfBaseException) as error:
-        raise UserError(_plain(error)) from error
-
-
-def _plain(error: Exception) -> str:
-    text, cause = str(error).strip(), error.__cause__
-    if isinstance(cause, ConfigAttributeError | ConfigKeyError) and (found := re.search(r"override '(.+?)'", text)):
-        key, parent = found[1], cause.parent_node
-        prefix = str(cause.full_key).removesuffix(str(cause.key))
-        hint = suggest(str(cause.full_key), [f"{prefix}{name}" for name in parent or ()])
-        flag = f" Any other Trainer flag needs a plus: +{key}=..." if prefix == "trainer." else ""
-        return f"There is no setting {key}. {hint}{flag}"
-    if isinstance(error, MissingConfigException) and error.options and error.missing_cfg_file:
-        group, _, option = error.missing_cfg_file.rpartition("/")
-        return f"There is no {group} called {option}. {suggest(option, error.options)}"
-    if found := re.search(r"Ambiguous value for argument '(.+?)=(.*)'", text):
-        return f"{found[1]}={found[2]} is ambiguous. For a list write {found[1]}=[{found[2]}]; for a sweep add -m."
-    lines = [line.strip() for line in text.splitlines() if line.strip() and not line.startswith(("See http", "    "))]
-    return " ".join(lines[:2]) + (
-        f" ({str(cause).splitlines()[0]})" if isinstance(cause, OmegaConfBaseException) else ""
-    )
+    except (HydraException, OmegaConfBaseException, YAMLError) as error:
+        raise UserError(explain(error, CONF)) from error

@@ -9,10 +9,13 @@ from typing import Any
 import numpy as np
 import torch
 from lightning.pytorch import LightningDataModule
+from lightning.pytorch.utilities.seed import isolate_rng
 from numpy.typing import ArrayLike
 
+from mlplab.data.arrays import as_inputs, as_targets
 from mlplab.data.batches import Feed, TrainBatches, ValidationBatches
 from mlplab.data.positive import with_positive
+from mlplab.data.seeding import seed_globally
 from mlplab.data.splits import Split, deal_folds, hold_out
 from mlplab.errors import UserError
 from mlplab.nn.heads import Outcome
@@ -33,14 +36,13 @@ class Rows:
 
     @classmethod
     def of(cls, schema: Schema, inputs: ArrayLike, targets: ArrayLike, given_test_rows: int = 0) -> "Rows":
-        raw = torch.as_tensor(inputs).flatten(1)
-        truth = torch.as_tensor(targets, dtype=torch.float64).reshape(len(raw), -1)
-        if (raw.shape[1], truth.shape[1]) != (len(schema.inputs), len(schema.targets)):
-            raise UserError(
-                f"The rows have {raw.shape[1]} inputs and {truth.shape[1]} targets, but their schema names "
-                f"{len(schema.inputs)} and {len(schema.targets)}. Name every column."
-            )
-        return cls(schema, raw, truth, given_test_rows)
+        """From arrays, tensors, lists or DataFrames. A class is given by its code, or by its name if that is text."""
+        raw, truth = as_inputs(inputs, schema), as_targets(targets, schema)
+        if len(raw) != len(truth):
+            raise UserError(f"There are {len(raw):,} rows of inputs and {len(truth):,} of targets. Give each row both.")
+        if not 0 <= given_test_rows < len(raw):
+            raise UserError(f"given_test_rows={given_test_rows} must count some of the {len(raw):,} rows, not all.")
+        return cls(schema, torch.from_numpy(raw), torch.from_numpy(truth), given_test_rows)
 
     @cached_property
     def digest(self) -> str:
@@ -77,7 +79,12 @@ class DataModule(LightningDataModule):
 
     @cached_property
     def rows(self) -> Rows:
-        return with_positive(self.load(), self.positive)
+        with isolate_rng(include_cuda=False):
+            seed_globally(0)  # every job of a sweep, and the report, must see the same generated rows
+            rows = self.load()
+        if not isinstance(rows, Rows):
+            raise UserError(f"{type(self).__name__}.load must return Rows.of(schema, inputs, targets).")
+        return with_positive(rows, self.positive)
 
     @cached_property
     def strata(self) -> np.ndarray:

@@ -1,6 +1,5 @@
 """Batches cut from resident tensors by indexing, with no Python per row."""
 
-import hashlib
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 
@@ -9,6 +8,7 @@ import torch
 from lightning.pytorch import Trainer
 from torch import Tensor
 
+from mlplab.data.seeding import derive_seed
 from mlplab.nn.model import ROWS_AT_ONCE, Member, in_chunks
 
 Batch = tuple[Tensor, Tensor]
@@ -18,11 +18,6 @@ Augment = Callable[[Tensor, torch.Generator, float], Tensor]  # features, their 
 BLOCK_VALUES = {"cpu": 2**22, "cuda": 2**23, "mps": 2**23}
 MOST_BLOCK_STEPS = 64
 MOST_RESIDENT_BYTES = 2**30
-
-
-def derive_seed(*causes: object) -> int:
-    """Random state follows from the seed and the epoch, so a checkpoint need not hold any."""
-    return int.from_bytes(hashlib.sha256(repr(causes).encode()).digest()[:4])
 
 
 def share_done(trainer: Trainer) -> float:

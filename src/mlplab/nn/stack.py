@@ -40,14 +40,35 @@ class Stack(nn.Module):
         return self._call({name: tensor[member] for name, tensor in tensors.items()}, *inputs)
 
 
+class InTurn(Stack):
+    """For code that vmap cannot run: each member's own module is called, on its slice of the stacked tensors."""
+
+    def __init__(self, modules: Sequence[nn.Module]) -> None:
+        super().__init__(modules)
+        self.own = list(modules)  # a plain list, since their own tensors are not in use
+
+    def forward(self, *inputs: Tensor) -> Tensor:
+        return torch.stack([self.call_member(member, *own) for member, own in enumerate(zip(*inputs, strict=True))])
+
+    def call_member(self, member: int, *inputs: Tensor) -> Tensor:
+        buffers = dict(self.members.named_buffers())
+        tensors = {name: tensor[member] for name, tensor in self.members.named_parameters()}
+        # Copies, or one member's update would spoil what the one before it has kept for its gradient.
+        tensors |= {name: buffer[member].clone() for name, buffer in buffers.items()}
+        outputs = functional_call(self.own[member].train(self.training), tensors, inputs)
+        for name, buffer in buffers.items():
+            buffer[member] = tensors[name].detach()
+        return outputs
+
+
 def _at_least_float32(_: nn.Module, inputs: tuple[Tensor]) -> Tensor:
     """Under vmap the norms do not take bfloat16 inputs beside float32 statistics."""
     return inputs[0].to(torch.promote_types(inputs[0].dtype, torch.float32))
 
 
-def stack(modules: Sequence[nn.Module]) -> nn.Module:
+def stack(modules: Sequence[nn.Module], in_turn: bool = False) -> nn.Module:
     """A lone module stays as it is: vmap would only slow it down."""
-    return modules[0] if len(modules) == 1 else Stack(modules)
+    return modules[0] if len(modules) == 1 else (InTurn if in_turn else Stack)(modules)
 
 
 def unwrap(module: nn.Module) -> nn.Module:

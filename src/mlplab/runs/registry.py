@@ -24,8 +24,8 @@ _OUTSIDE = "plugin:"
 
 def name_of(part: Callable[..., Any]) -> str:
     """The prefix keeps a user's class called MLP from being loaded as the built-in one."""
-    built_in = part.__name__ in BUILT_IN.get(part.__module__, ())
-    return part.__name__ if built_in else _OUTSIDE + part.__name__
+    name = getattr(part, "__name__", type(part).__name__)
+    return name if name in BUILT_IN.get(getattr(part, "__module__", ""), ()) else _OUTSIDE + name
 
 
 def find(name: str) -> Callable[..., Any]:
@@ -39,6 +39,6 @@ def find(name: str) -> Callable[..., Any]:
     for entry in entry_points(group=ENTRY_POINTS, name=name):
         return entry.load()
     raise UserError(
-        f"This model uses {name}, which is not part of mlplab. Install the package that registers it "
-        f"under the entry point group {ENTRY_POINTS} (see docs/extending.md)."
+        f"This model uses {name}, which is not part of mlplab. Name the file that defines it with --code FILE.py, "
+        f"or install a package that registers it under the entry point group {ENTRY_POINTS}."
     )

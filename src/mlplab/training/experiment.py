@@ -7,14 +7,17 @@ import torch
 from torch import nn
 
 from mlplab.data.base import DataModule
-from mlplab.data.batches import Augment, Examples, derive_seed
+from mlplab.data.batches import Augment, Examples
+from mlplab.data.seeding import derive_seed, seed_globally
 from mlplab.data.splits import Split
 from mlplab.errors import UserError
 from mlplab.nn.model import Blueprint, Member, Model
 from mlplab.runs.folder import Config
+from mlplab.runs.own_code import locate
 from mlplab.runs.saved_model import check_saveable
-from mlplab.training.parts import blamed_on, build, locate, part_of
+from mlplab.training.parts import blamed_on, build, outside_name, part_of
 from mlplab.training.scoring import Metrics
+from mlplab.training.trials import TRIAL_ROWS, try_out
 
 
 @dataclass
@@ -47,12 +50,15 @@ class Experiment:
             schema, data.preprocessor(), part_of(config["model"], "model"), part_of(config["head"], "head")
         )
         check_saveable(blueprint)
+        metrics = {name: locate(path, f"metrics.scores.{name}") for name, path in config["metrics"]["scores"].items()}
         splits = [fold.split for fold in like.folds] if like else data.splits(config["folds"])
         folds = [
             _prepare_fold(config, data, blueprint, split, number, like.folds[number] if like else None)
             for number, split in enumerate(splits)
         ]
-        metrics = {name: locate(path, f"metrics.scores.{name}") for name, path in config["metrics"]["scores"].items()}
+        for fold in folds if outside_name(folds[0].member.network) else folds[:1]:
+            try_out(blueprint, fold.member, fold.loss, metrics, fold.train.sample(0, TRIAL_ROWS))
+        _check_batch_norm(folds[0].member.network, min(data.batch_size, len(folds[0].train)))
         augment = build(config["augment"], "augment", schema=schema) if config["augment"].get("_target_") else None
         return cls(config, data, blueprint, folds, metrics, augment)
 
@@ -71,14 +77,17 @@ class Experiment:
 
 
 def build_data(config: Config) -> DataModule:
-    return build(config["dataset"], "dataset")
+    data = build(config["dataset"], "dataset")
+    if not isinstance(data, DataModule):
+        raise UserError(f"The dataset {type(data).__name__} must be a subclass of mlplab.data.base.DataModule.")
+    return data
 
 
 def _prepare_fold(
     config: Config, data: DataModule, blueprint: Blueprint, split: Split, number: int, like: Fold | None
 ) -> Fold:
     seed = config["seed"] if number == 0 else derive_seed("fold", config["seed"], number)
-    torch.default_generator.manual_seed(seed)
+    seed_globally(seed)
     with blamed_on("model"):
         member = blueprint.build()
     inputs, targets = data.rows.inputs, data.rows.targets
@@ -96,26 +105,9 @@ def _prepare_fold(
         prepare(train.targets)
     if callable(prepare := getattr(member.network, "prepare", None)):
         prepare(*train.sample(seed))
-    if number == 0:
-        _check_shapes(member, loss, train, min(data.batch_size, len(train)))
     return Fold(member, loss, split, train, val, seed)
 
 
-@torch.no_grad()
-def _check_shapes(member: Member, loss: nn.Module, train: Examples, batch_size: int) -> None:
-    if batch_size == 1 and any(isinstance(module, nn.BatchNorm1d) for module in member.network.modules()):
+def _check_batch_norm(network: nn.Module, batch_size: int) -> None:
+    if batch_size == 1 and any(isinstance(module, nn.BatchNorm1d) for module in network.modules()):
         raise UserError("BatchNorm needs two rows in a batch. Raise dataset.batch_size, or use model.norm=layer.")
-    features, targets = train.sample(0, rows=2)
-    outputs = member.network.eval()(features)
-    member.network.train()
-    if outputs.shape != (len(features), member.head.outputs):  # the loss might broadcast it silently
-        raise UserError(f"The network must return (rows, {member.head.outputs}) outputs, not {tuple(outputs.shape)}.")
-    try:
-        value = loss(outputs, targets)
-    except (RuntimeError, ValueError, IndexError) as error:
-        cause = str(error).partition("\n")[0]
-        raise UserError(
-            f"The loss {type(loss).__name__} does not fit the head {type(member.head).__name__}: {cause}"
-        ) from error
-    if value.dim():
-        raise UserError(f"The loss {type(loss).__name__} must return one number, the mean over the batch.")

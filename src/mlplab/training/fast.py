@@ -20,6 +20,7 @@ from mlplab.training.tracing import Step, rehearsal, trace, whole_step
 log = logging.getLogger(__name__)
 
 TRACE_FROM_STEPS = {"cpu": 500, "cuda": 120}  # a batch shape that comes up less often would not repay its trace
+TRACE_STACKS_FROM_STEPS = 150  # a trace also saves them the cost of vmap
 
 
 class FastModule(MLPModule):
@@ -31,10 +32,12 @@ class FastModule(MLPModule):
         self._traced_settings: object = None
 
     def total_steps(self) -> int:
-        blocks = super().total_steps()
-        self._batches = cast(TrainBatches, self.trainer.train_dataloader)
-        self._epochs = blocks // len(self._batches)
-        return self._batches.steps * self._epochs
+        blocks = super().total_steps()  # Lightning makes its loader to count them
+        return blocks // len(self._batches) * self._batches.steps
+
+    @property
+    def _batches(self) -> TrainBatches:
+        return cast(TrainBatches, self.trainer.train_dataloader)
 
     def training_step(self, batch: Batch, batch_idx: int) -> Tensor:
         if batch_idx == 0:
@@ -81,7 +84,8 @@ class FastModule(MLPModule):
         optimizer, speed = self.trainer.optimizers[0], self.runs[0].config["speed"]
         step = whole_step(self.loss_and_outputs, optimizer, bf16=self.trainer.precision == "bf16-mixed")
         rates, rows = rates.to(self.device), features.shape[-2]
-        repays = self._batches.steps_of(rows) * self._epochs >= TRACE_FROM_STEPS[self.device.type]
+        steps = self._batches.steps_of(rows) * (self.trainer.max_epochs or 0)
+        repays = steps >= TRACE_FROM_STEPS[self.device.type] or (self.stacked and steps >= TRACE_STACKS_FROM_STEPS)
         if not (repays or (speed["compile"] and not self._steps)):
             return partial(_run_block, step)
         if rows not in self._steps:

@@ -1,5 +1,6 @@
 """One call of `Trainer.fit`: the module, the loaders and the callbacks for experiments that share a stack."""
 
+import inspect
 import logging
 from collections.abc import Sequence
 from dataclasses import asdict, replace
@@ -14,6 +15,7 @@ from mlplab.nn.stack import stack
 from mlplab.runs.folder import Config, RunFolder
 from mlplab.training import route
 from mlplab.training.checkpoints import BEST_EPOCH, read_checkpoint
+from mlplab.training.cores import using_threads
 from mlplab.training.curves import Curves, RunLogger
 from mlplab.training.experiment import Experiment
 from mlplab.training.fast import FastModule
@@ -24,6 +26,7 @@ from mlplab.training.parts import blamed_on, part_of
 from mlplab.training.runs import Run
 from mlplab.training.scoring import Scorer
 from mlplab.training.trainers import configured_callbacks, make_trainer, refusing_misconfiguration, trainer_flags
+from mlplab.training.trials import TRIAL_ROWS
 
 log = logging.getLogger(__name__)
 
@@ -49,10 +52,13 @@ class Fitting:
         self.best, callbacks = configured_callbacks(config)
         callbacks = [self.best, *callbacks, *extra_callbacks]
         optimization = optimization_of([run.config for run in self.runs], size)
+        batch = fold.train.sample(0, TRIAL_ROWS)
+        self.unstackable = route.obstacle_to_stacking(self.folds, self.hardware.precision, *batch)
         self.obstacle = (
             (None if config["speed"]["fast"] else "speed.fast=false")
             or route.obstacle_in_settings(flags, callbacks, optimization)
-            or route.obstacle_in_code(fold.member.network, fold.loss, *fold.train.sample(0, rows=16))
+            or self.unstackable
+            or route.obstacle_in_code(fold.member.network, fold.loss, *batch)
         )
         if config["speed"]["compile"] and self.obstacle:
             raise UserError(f"speed.compile works on the fast route, which {self.obstacle} rules out. Drop one.")
@@ -89,7 +95,8 @@ class Fitting:
             train_rows=len(self.folds[0].train),
             val_rows=[len(fold.val) for fold in self.folds],
         )
-        network, loss = stack([fold.member.network for fold in self.folds]), stack([fold.loss for fold in self.folds])
+        network = stack([fold.member.network for fold in self.folds], in_turn=bool(self.unstackable))
+        loss = stack([fold.loss for fold in self.folds], in_turn=bool(self.unstackable))
         with blamed_on("optimizer or scheduler"):
             optimization.build(network, loss, total_steps=100)  # a trial, while a refusal still costs nothing
         return (MLPModule if self.obstacle else FastModule)(network, loss, scorer, optimization, self.runs)
@@ -98,14 +105,12 @@ class Fitting:
         log.info("Execution: %s", self.execution)
         if self.obstacle:
             log.info("Using Lightning's standard loop because of %s.", self.obstacle)
-        last, threads = self.runs[0].folder.last_checkpoint, torch.get_num_threads()
-        torch.set_num_threads(self.hardware.threads)
+        last = self.runs[0].folder.last_checkpoint
         try:
-            with refusing_misconfiguration():
+            with using_threads(self.hardware.threads), refusing_misconfiguration():
                 resumed_from = last if self.epochs_done else None
                 self.trainer.fit(self.module, datamodule=self.first.data, ckpt_path=resumed_from, weights_only=True)
         finally:
-            torch.set_num_threads(threads)
             for logger in self.loggers.values():
                 logger.finalize("success")
         if self.trainer.world_size > 1:
@@ -125,9 +130,11 @@ def optimization_of(configs: Sequence[Config], members_each: int) -> Optimizatio
     """Runs in one stack may differ in their rate: the optimizer takes the highest, and each run its share."""
     optimizer, schedule = part_of(configs[0]["optimizer"], "optimizer"), configs[0]["scheduler"]
     rates = [config["optimizer"]["lr"] for config in configs]
+    scheduler = part_of(schedule, "scheduler") if schedule.get("_target_") else None
+    spans_the_run = scheduler and "total_steps" in inspect.signature(scheduler.make).parameters
     return Optimization(
         optimizer=replace(optimizer, settings={**optimizer.settings, "lr": max(rates)}),
-        scheduler=part_of(schedule, "scheduler") if schedule.get("_target_") else None,
-        interval=schedule.get("interval", "epoch"),
+        scheduler=scheduler,
+        interval=schedule.get("interval", "step" if spans_the_run else "epoch"),
         rate_factors=[rate / max(rates) for rate in rates for _ in range(members_each)],
     )

@@ -1,17 +1,16 @@
 """The one LightningModule. The head, the loss and the metrics know the task; it does not."""
 
-import random
 from collections.abc import Sequence
 from typing import Any
 
-import numpy as np
 import torch
 from lightning.pytorch import LightningModule
 from torch import Tensor, nn
 from torch.optim import Optimizer
 from torch.optim.lr_scheduler import ReduceLROnPlateau
 
-from mlplab.data.batches import Batch, derive_seed, share_done
+from mlplab.data.batches import Batch, share_done
+from mlplab.data.seeding import derive_seed, seed_globally
 from mlplab.nn.stack import Stack
 from mlplab.runs.record import Scores
 from mlplab.training.optimization import Optimization, clip_each_member
@@ -52,9 +51,7 @@ class MLPModule(LightningModule):
 
     def on_train_epoch_start(self) -> None:
         seed = derive_seed("epoch", self.runs[0].config["seed"], self.current_epoch, self.global_rank)
-        (torch.default_generator if self.device.type == "cpu" else torch).manual_seed(seed)
-        random.seed(seed)
-        np.random.seed(seed)
+        seed_globally(seed, on_processor=self.device.type == "cpu")
         self.training_tally, self.scores = self.scorer.training_tally(), {}
         for name, buffer in self.named_buffers():
             if name.endswith(".progress"):
@@ -94,7 +91,9 @@ class MLPModule(LightningModule):
         return int(self.trainer.estimated_stepping_batches)
 
     def configure_optimizers(self) -> Any:
-        optimizer, scheduler = self.optimization.build(self.network, self.loss, self.total_steps())
+        epochs = self.trainer.max_epochs or -1
+        ticks = epochs if self.optimization.interval == "epoch" and epochs > 0 else self.total_steps()
+        optimizer, scheduler = self.optimization.build(self.network, self.loss, ticks)
         schedule: dict[str, Any] = {"scheduler": scheduler, "interval": self.optimization.interval}
         if isinstance(scheduler, ReduceLROnPlateau):
             schedule |= {"monitor": "val/loss", "strict": False}

@@ -1,27 +1,22 @@
 """From a section of the config to the object that it describes."""
 
 import inspect
+import traceback
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
+from pathlib import Path
 from typing import Any
 
-from hydra.utils import get_object, instantiate
+from hydra.utils import instantiate
+from torch import nn
 
-from mlplab.errors import UserError, suggest
+from mlplab.errors import UserError, first_line, suggest
 from mlplab.nn.model import Part
+from mlplab.runs.own_code import locate
 
 # Keys that tell mlplab about an object, and are not arguments to it.
 NOT_ARGUMENTS = {"loss": {"tasks"}, "head": {"task"}, "scheduler": {"interval", "early_stopping_from"}}
-
-
-def locate(path: str, key: str) -> Callable[..., Any]:
-    try:
-        return get_object(path)
-    except ImportError as error:
-        cause = error.__cause__ or error
-        raise UserError(
-            f"{key} names {path}, which cannot be imported ({cause}). Install it, or set PYTHONPATH."
-        ) from error
+TRUSTED_PACKAGES = {"mlplab", "torch", "lightning", "hydra", "omegaconf", "contextlib"}
 
 
 def part_of(section: Mapping[str, Any], group: str) -> Part:
@@ -33,7 +28,9 @@ def part_of(section: Mapping[str, Any], group: str) -> Part:
 
 def nested(value: Any) -> Any:
     """Only a setting that is itself an object goes back through OmegaConf, which would resolve `${...}` in text."""
-    return instantiate(value, _convert_="all") if isinstance(value, Mapping) and "_target_" in value else value
+    if not (isinstance(value, Mapping) and "_target_" in value):
+        return value
+    return instantiate(value, _target_=locate(value["_target_"], "_target_"), _convert_="all")
 
 
 def refuse_unknown(make: Callable[..., Any], settings: Mapping[str, Any], group: str) -> None:
@@ -55,8 +52,28 @@ def blamed_on(group: str) -> Iterator[None]:
     try:
         yield
     except (ValueError, TypeError) as error:
-        cause = str(error).partition("\n")[0].rstrip(".")
-        raise UserError(f"The {group} settings were refused: {cause}. See them with --cfg job.") from error
+        raise UserError(f"The {group} settings were refused: {cause_of(error)}. See them with --cfg job.") from error
+
+
+def is_outside(code: object) -> bool:
+    return getattr(code, "__module__", "").partition(".")[0] not in TRUSTED_PACKAGES
+
+
+def outside_name(*modules: nn.Module) -> str:
+    """Of each module, the first class in it that comes from neither torch nor mlplab. Empty if there is none."""
+    firsts = (next((type(part).__name__ for part in module.modules() if is_outside(part)), "") for module in modules)
+    return " or ".join(filter(None, firsts))
+
+
+def cause_of(error: Exception) -> str:
+    """A library's message, and the last line of the user's own code that led to it."""
+    frames = [
+        (package, f" ({Path(frame.f_code.co_filename).name}, line {line})")
+        for frame, line in traceback.walk_tb(error.__traceback__)
+        if (package := frame.f_globals.get("__name__", "mlplab").partition(".")[0]) not in TRUSTED_PACKAGES
+    ]
+    own = [place for package, place in frames if package == frames[0][0]]
+    return first_line(error).rstrip(".") + "".join(own[-1:])
 
 
 def build(section: Mapping[str, Any], group: str, **on_offer: Any) -> Any:

@@ -1,4 +1,4 @@
-"""Whether the fast route would do exactly what Lightning's standard loop does."""
+"""Whether the fast route, or a stack, would do exactly what Lightning's standard loop does for one network."""
 
 import copy
 import inspect
@@ -11,10 +11,13 @@ import numpy as np
 import torch
 from lightning.pytorch import Callback, Trainer
 from lightning.pytorch.callbacks import BaseFinetuning, GradientAccumulationScheduler, StochasticWeightAveraging
-from torch import Tensor, nn
+from torch import Tensor, fx, nn
 from torch.fx.experimental.proxy_tensor import make_fx
 
+from mlplab.nn.stack import Stack
+from mlplab.training.experiment import Fold
 from mlplab.training.optimization import Optimization
+from mlplab.training.parts import outside_name
 
 # Any other flag is unknown to the fast route, and must be at its default.
 HONOURED_FLAGS = {
@@ -58,12 +61,11 @@ def obstacle_in_settings(
 def obstacle_in_code(network: nn.Module, loss: nn.Module, features: Tensor, targets: Tensor) -> str | None:
     """Outside code is tried on a copy: a trace cannot follow Python that branches on values or keeps state."""
     both = nn.ModuleList([network, loss])
-    outside = [m for m in both.modules() if not type(m).__module__.startswith(("torch.", "mlplab."))]
     if any(module._forward_hooks or module._forward_pre_hooks or module._backward_hooks for module in both.modules()):
         return "a hook on the network"
-    if not outside:
+    if not (name := outside_name(network, loss)):
         return None
-    name, trial = type(outside[0]).__name__, copy.deepcopy(both).train()
+    trial = copy.deepcopy(both).train()
 
     def python_state() -> object:
         return fingerprint(trial), random.getstate(), pickle.dumps(np.random.get_state())
@@ -81,22 +83,53 @@ def obstacle_in_code(network: nn.Module, loss: nn.Module, features: Tensor, targ
         traced = make_fx(gradients)(features, targets)
         if python_state() != before:
             return f"{name}, which keeps state or draws random numbers in Python"
+        if any(map(_has_varying_shape, traced.graph.nodes)):
+            return f"{name}, whose shapes depend on the values in a batch"
         state = copy.deepcopy(trial.state_dict())
         replayed = on_other_rows(traced)
         trial.load_state_dict(state)
         torch.testing.assert_close(replayed, on_other_rows(gradients), rtol=0, atol=0, equal_nan=True)
-    except (RuntimeError, AssertionError):
-        return f"{name}, whose Python depends on the values in a batch"
+    except Exception:  # it has run without a trace, so the trace is the cause
+        return f"{name}, whose Python a trace cannot follow"
+    return None
+
+
+def _has_varying_shape(node: fx.Node) -> bool:
+    """Such as the rows that a mask selects: the trace would keep their number."""
+    if node.target is torch.ops.aten.index.Tensor:
+        return any(index.meta["val"].dtype == torch.bool for index in node.all_input_nodes)
+    return torch.Tag.dynamic_output_shape in getattr(node.target, "tags", ())
+
+
+def obstacle_to_stacking(folds: Sequence[Fold], precision: str, features: Tensor, targets: Tensor) -> str | None:
+    """A stack runs the first member's Python once for all members, under vmap. Outside code is tried on copies."""
+    networks, losses = [fold.member.network for fold in folds], [fold.loss for fold in folds]
+    if len(folds) == 1 or not (name := outside_name(networks[0], losses[0])):
+        return None
+    if obstacle := obstacle_in_code(networks[0], losses[0], features, targets):
+        return obstacle
+    features, targets = (torch.stack([part] * len(folds)) for part in (features, targets))
+    try:
+        network, loss = Stack(networks), Stack(losses)
+        with torch.no_grad():
+            outputs = network.eval()(features)
+            own = [copy.deepcopy(each).eval()(*rows) for each, *rows in zip(losses, outputs, targets, strict=True)]
+            torch.testing.assert_close(loss.eval()(outputs, targets), torch.stack(own))
+        with torch.autocast("cpu", torch.bfloat16, enabled=precision != "32-true"):
+            values = loss.train()(network.train()(features), targets)
+        values.sum().backward()
+    except Exception:  # each member has run alone, so the stack is the cause
+        return f"{name}, whose members must run in turn"
     return None
 
 
 def fingerprint(module: nn.Module) -> list[object]:
-    """All that a trace takes for constant: plain attributes, and which tensors are in use and learn."""
+    """All that a trace takes for constant: plain attributes, hooks, and which tensors are in use and learn."""
     found: list[object] = []
     for part in module.modules():
         found += [value for value in vars(part).values() if isinstance(value, PLAIN)]
         found += [list(map(id, value)) for value in vars(part).values() if isinstance(value, list | tuple)]
+        found += [list(map(id, value.values())) for value in vars(part).values() if isinstance(value, dict)]
         tensors = (*vars(part).values(), *part._parameters.values(), *part._buffers.values())
         found += [(tensor.data_ptr(), tensor.requires_grad) for tensor in tensors if isinstance(tensor, Tensor)]
-        found.append(len(part._forward_hooks))
     return found

@@ -1,0 +1,56 @@
+"""Hydra's errors in a line. Its own run to many, and advise a `+` for a misspelt key."""
+
+import re
+from pathlib import Path
+from typing import Any
+
+from hydra.errors import MissingConfigException, OverrideParseException
+from omegaconf import OmegaConf
+from omegaconf.errors import ConfigAttributeError, ConfigKeyError, OmegaConfBaseException
+from yaml import YAMLError
+
+from mlplab.config.arguments import HOW_TO_SET
+from mlplab.errors import first_line, suggest
+from mlplab.runs.settings import flatten
+
+GLOBAL_PACKAGE = "Start the file with the line `# @package _global_`."
+
+
+def explain(error: Exception, conf: Path) -> str:
+    text, cause = str(error).strip(), error.__cause__
+    if isinstance(error, YAMLError):
+        return f"A config file is not valid YAML: {' '.join(text.split())}"
+    if isinstance(cause, ConfigAttributeError | ConfigKeyError) and (found := re.search(r"override '(.+?)'", text)):
+        return f"There is no setting {found[1]}. {_cure_for_key(found[1], cause, conf)}"
+    if isinstance(error, OverrideParseException) and not re.match(r"[^=]+=", error.override):
+        as_file = f" For a file: dataset=table dataset.path={error.override}" * Path(error.override).is_file()
+        return f"{error.override} is not a setting. {HOW_TO_SET}{as_file}"
+    if isinstance(error, MissingConfigException) and error.options and error.missing_cfg_file:
+        group, _, option = error.missing_cfg_file.rpartition("/")
+        if (own := Path("conf", group, f"{option}.yaml")).exists():
+            return f"There is no built-in {group} called {option}. To use {own}, add --config-dir conf."
+        return f"There is no {group} called {option}. {suggest(option, error.options)}"
+    if found := re.search(r"Ambiguous value for argument '(.+?)=(.*)'", text):
+        return f"{found[1]}={found[2]} is ambiguous. For a list write {found[1]}=[{found[2]}]; for a sweep add -m."
+    if found := re.match(r"In '(.+?)': Could not override '(\w+)@", text):
+        return f"{found[1]}.yaml cannot choose the {found[2]}. {GLOBAL_PACKAGE}"
+    lines = [line.strip() for line in text.splitlines() if line.strip() and not line.startswith(("See http", "    "))]
+    return " ".join(lines[:2]) + (f" ({first_line(cause)})" if isinstance(cause, OmegaConfBaseException) else "")
+
+
+def _cure_for_key(key: str, cause: ConfigAttributeError | ConfigKeyError, conf: Path) -> str:
+    """The dataset that has this key, the same name in another place, or a similar name in this place."""
+    prefix, name = str(cause.full_key).removesuffix(str(cause.key)), key.rpartition(".")[2]
+    for option in ("table", "series"):
+        if key in _keys(OmegaConf.load(conf / "dataset" / f"{option}.yaml")):
+            return f"It belongs to dataset={option}."
+    others = (other for other in _keys(cause.parent_node._get_root()) if not other.startswith("hydra."))
+    if elsewhere := [other for other in others if other.endswith((f".{name}", f".max_{name}"))]:
+        return f"Did you mean {' or '.join(elsewhere)}?"
+    hint = suggest(str(cause.full_key), [f"{prefix}{other}" for other in cause.parent_node or ()])
+    return f"{hint} Any other Trainer flag needs a plus: +{key}=..." if prefix == "trainer." else hint
+
+
+def _keys(config: Any) -> list[str]:
+    plain: Any = OmegaConf.to_container(config)
+    return list(flatten(plain))

@@ -1,0 +1,56 @@
+"""Importing a user's own code, which may be installed or merely lie in the working folder."""
+
+import sys
+from collections.abc import Callable, Iterable
+from importlib import import_module
+from importlib.util import find_spec
+from pathlib import Path
+from types import ModuleType
+from typing import Any
+
+from mlplab.errors import UserError, first_line, suggest
+
+
+def locate(path: str, key: str) -> Any:
+    """The class or function that `module.name` names. `key` is the setting that gave the path."""
+    module_name, _, name = str(path).rpartition(".")
+    if not all(part.isidentifier() for part in (*module_name.split("."), name)):
+        raise UserError(f"{key}={path} names no class or function. Write MODULE.NAME, such as my_file.MyClass.")
+    module = _imported(module_name, f"{key} names {path}")
+    if not hasattr(module, name):
+        names = (name for name, value in vars(module).items() if callable(value))
+        place = getattr(module, "__file__", None) or module_name
+        raise UserError(f"{key} names {path}, but {place} has no {name}. {suggest(name, names)}")
+    return getattr(module, name)
+
+
+def parts_in(modules: Iterable[str]) -> list[Callable[..., Any]]:
+    """The classes and functions of these `.py` files or modules, which the user has named on the command line."""
+    parts: list[Callable[..., Any]] = []
+    for name in modules:
+        if (file := Path(name).expanduser()).suffix == ".py":
+            if not file.is_file():
+                raise UserError(f"--code {name}: there is no such file.")
+            _search_also(file.absolute().parent)
+            name = file.stem
+        parts += filter(callable, vars(_imported(name, f"--code names {name}")).values())
+    return parts
+
+
+def _imported(name: str, wanted_by: str) -> ModuleType:
+    package = name.partition(".")[0]
+    try:
+        if package not in sys.modules and not find_spec(package):
+            _search_also(Path.cwd())
+        return import_module(name)
+    except ImportError as error:
+        raise UserError(
+            f"{wanted_by}, which cannot be imported ({first_line(error)}). "
+            "Install what is missing, or run from the folder that holds it."
+        ) from error
+
+
+def _search_also(folder: Path) -> None:
+    """Last, so that no file there can stand in for an installed package."""
+    if str(folder) not in sys.path:
+        sys.path.append(str(folder))
