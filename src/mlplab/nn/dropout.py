@@ -22,10 +22,10 @@ def keep_mask(like: Tensor, p: float | Tensor) -> Tensor:
     count = like.numel()
     draws = torch.randint(-(2**63), 2**63 - 1, ((count + 3) // 4,), device=like.device)
     cut = p * LEVELS - LEVELS // 2
-    kept = _Reinterpret.apply(draws, torch.int16)[:count].view(like.shape) >= (
+    kept = _reinterpret(draws, torch.int16)[:count].view(like.shape) >= (
         cut.to(torch.int16) if isinstance(cut, Tensor) else int(cut)
     )
-    return _Reinterpret.apply(kept, torch.uint8).to(like.dtype)  # converting from bool is not vectorised
+    return _reinterpret(kept, torch.uint8).to(like.dtype)  # converting from bool is not vectorised
 
 
 class _Reinterpret(torch.autograd.Function):
@@ -42,3 +42,7 @@ class _Reinterpret(torch.autograd.Function):
     @staticmethod
     def vmap(info: Any, in_dims: tuple[int, None], bits: Tensor, dtype: torch.dtype) -> tuple[Tensor, int]:
         return bits.movedim(in_dims[0], 0).view(dtype), 0
+
+
+# Under vmap a Function costs more than the mask itself.
+_reinterpret: Any = Tensor.view if torch.__version__ >= "2.14" else _Reinterpret.apply
