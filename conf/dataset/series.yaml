@@ -18,7 +18,7 @@ dataset:
   decimal: null  # point or comma
   header: null  # true or false
   skip: null  # lines above the table
-  date_format: null  # day-first, month-first, or a pattern such as %d/%m/%Y
+  date_format: null  # day-first, month-first, spreadsheet, or a pattern such as %d/%m/%Y
   sheet: null  # of a workbook: its name, or its number from 1
   batch_size: 64
 

@@ -10,7 +10,7 @@ dataset:
   _target_: mlplab.data.table.Table
   path: null  # CSV or TSV (also compressed), Parquet or Excel
   target: null  # a name, a position (-1 is the last), or a list of them
-  task: ${task}
+  task: ${task}  # follows task=; set that instead
   test_path: null  # a file of test rows; all of path then serves for fitting and validation
   group: null  # rows that share this column's value stay on one side of every split
   time: null  # validation and test rows come after the training rows in this column
@@ -26,9 +26,8 @@ dataset:
   decimal: null  # point or comma
   header: null  # true or false
   skip: null  # lines above the table
-  date_format: null  # day-first, month-first, or a pattern such as %d/%m/%Y
+  date_format: null  # day-first, month-first, spreadsheet, or a pattern such as %d/%m/%Y
   sheet: null  # of a workbook: its name, or its number from 1
-  settled: false  # true in a run's config.yaml: the rows have chosen the task and the sizes below
   batch_size: 256
 
 folds: 5

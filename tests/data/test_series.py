@@ -53,6 +53,11 @@ def test_windows_hold_only_the_past_in_training_and_across_chunks(tmp_path):
     np.testing.assert_array_equal(np.delete(chunked, [0, 1, 5], axis=0), rows.inputs)
 
 
+def test_other_columns_are_not_looked_into(tmp_path):
+    SALES.with_columns(dose=pl.Series(["<0.5", *map(str, VALUES[1:])])).write_csv(tmp_path / "rows.csv")
+    assert "by day" in Windows(path=str(tmp_path / "rows.csv"), target="units").description()
+
+
 def test_a_short_series_is_refused(tmp_path):
     SALES.head(30).write_csv(tmp_path / "rows.csv")
     typed = ("dataset=series", f"dataset.path={tmp_path / 'rows.csv'}", "dataset.target=units")

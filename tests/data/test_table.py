@@ -10,6 +10,7 @@ from harness import mlplab, real_data, record, train
 from sklearn import metrics
 
 from mlplab.data.table import Table
+from mlplab.errors import UserError
 from mlplab.runs.saved_model import load_model
 
 QUICK = ("model=mlp", "folds=1", "trainer.max_epochs=1")
@@ -126,6 +127,20 @@ def test_huge_targets_and_extreme_inputs_are_predicted_accurately(tmp_path):
     assert metrics.r2_score(frame["y"], predictions(tmp_path / "run", tmp_path / "rows.csv")["prediction"]) > 0.9
 
 
+def test_a_first_blank_is_filled_and_labels_come_back_as_written(tmp_path):
+    labels = pl.Series(["007", "None", "Très bien, merci"]).gather(np.arange(90) % 3)
+    frame = pl.DataFrame({"x": [0.5, 2.5, 2.5, 2.5, 9.5] * 18, "same": 1, "y": labels})
+    train(tmp_path / "run", *arguments(tmp_path, frame), "dataset.target=y", "dataset.numbers=same", *QUICK)
+    (tmp_path / "new.csv").write_text("x,same\n2.5,1\n,1\n2.5,\n9.5,1\n")
+    predicted = pl.read_csv(
+        mlplab("predict", tmp_path / "run", tmp_path / "new.csv").ok().out.encode(), infer_schema=False
+    )
+    assert predicted.columns[1:] == [f"probability_{label}" for label in labels[:3]]
+    assert set(predicted["prediction"]) <= set(labels)
+    median, blank, blank_constant, other = predicted[:, 1].cast(pl.Float64)
+    assert [blank, blank_constant] == pytest.approx([median] * 2) and other != pytest.approx(median)
+
+
 def test_tiny_classes_are_kept(tmp_path):
     frame = customers(60).with_columns(Churn=pl.Series(["once", "twice", "twice"] + ["a", "b", "c"] * 19))
     train(tmp_path / "run", *arguments(tmp_path, frame), "dataset.target=Churn", "trainer.max_epochs=1")
@@ -173,6 +188,46 @@ def test_group_and_time_splits_do_not_leak(tmp_path, folds, keys, seed):
             assert len(earlier) and len(later)
             assert "group" not in keys or not set(group[earlier]) & set(group[later])
             assert "time" not in keys or time[earlier].max() < time[later].min()
+
+
+@pytest.mark.parametrize(
+    ("key", "test", "message"),
+    [
+        ("group", {"group": ["B", "a1", "A1 "]}, r"2 rows whose group is also in dataset\.path \(a1\)"),
+        ("group", {}, "Missing columns: group"),
+        ("time", {"time": [59, 60, 61]}, "1 row no later than"),
+    ],
+)
+def test_a_given_test_file_must_keep_to_the_groups_and_times(tmp_path, key, test, message):
+    at = pl.int_range(pl.len())
+    customers(60).with_columns(group=pl.format("A{}", at // 3), time=at).write_csv(tmp_path / "rows.csv")
+    files = {"path": str(tmp_path / "rows.csv"), "test_path": str(tmp_path / "test.csv"), "target": "Churn"}
+    clean = customers(3, seed=1).with_columns(group=pl.lit("B"), time=at + 60)
+    clean.write_csv(files["test_path"])
+    assert len(Table(**files, group="group", time="time").test_rows) == 3
+    clean.drop(key).with_columns(map(pl.Series, test, test.values())).write_csv(files["test_path"])
+    with pytest.raises(UserError, match=message):
+        Table(**files, **{key: key}).load()
+
+
+def test_later_test_rows_leave_no_trace_in_the_model(tmp_path):
+    rows = customers(100).with_columns(time=pl.int_range(pl.len()))
+    other = pl.concat([rows[:80], rows[80:].with_columns(pl.col("x") * 50, plan=pl.lit("new"), flat=7.0)])
+    for name, frame in (("a", rows), ("b", other)):
+        train(tmp_path / name, *arguments(tmp_path, frame), "dataset.target=Churn", "dataset.time=time", *QUICK)
+    for file in ("model.json", "weights.safetensors"):
+        assert (tmp_path / "a/model" / file).read_bytes() == (tmp_path / "b/model" / file).read_bytes()
+
+
+def test_a_category_of_held_out_rows_alone_is_unknown_to_the_model(tmp_path):
+    rows = customers(100)
+    rows.write_csv(tmp_path / "rows.csv")
+    data = Table(path=str(tmp_path / "rows.csv"), target="Churn")
+    plan = rows["plan"].scatter(data.test_rows, "tested").scatter(data.splits(1)[0].val[:5], "validated")
+    train(tmp_path / "run", *arguments(tmp_path, rows.with_columns(plan)), "dataset.target=Churn", *QUICK)
+    rows[[0] * 4].with_columns(plan=pl.Series(["tested", "validated", "new", "gold"])).write_csv(tmp_path / "new.csv")
+    *unknown, known = predictions(tmp_path / "run", tmp_path / "new.csv")["probability_Yes"]
+    assert unknown == pytest.approx([unknown[0]] * 3) and known != pytest.approx(unknown[0])
 
 
 def test_a_date_column_suggests_a_time_split(tmp_path):

@@ -7,8 +7,8 @@ import onnxruntime
 import polars as pl
 import pytest
 import torch
-from harness import ROOT, mlplab
-from shipping import customers
+from harness import ROOT, mlplab, train
+from shipping import PLAIN, TABLE, customers
 from sklearn.datasets import load_digits
 
 from mlplab import UserError, load
@@ -57,6 +57,16 @@ def test_an_ensemble_keeps_its_preprocessing_calibration_and_threshold(runs, tmp
     content = (tmp_path / "model.onnx").read_bytes()
     onnx.checker.check_model(content, full_check=True)
     assert str(ROOT).encode() not in content and b"site-packages" not in content
+
+
+def test_the_training_files_own_spellings_are_known(tmp_path):
+    cells = {"sale": ["WD ", "New", "'a  b'", "01", "1.00", "NaN"] * 10, "paid": ["Yes  ", "No"] * 30}
+    rows = pl.DataFrame(cells).with_columns(y=pl.int_range(pl.len()) % 6 * 1.5)
+    rows.write_csv(tmp_path / "train.csv")
+    train(tmp_path / "run", *TABLE, "dataset.target=y", *PLAIN, cwd=tmp_path)
+    (tmp_path / "out").mkdir()
+    session = exported(model := load(tmp_path / "run"), tmp_path / "out")
+    np.testing.assert_allclose(session.run(None, feed(session, rows))[0], model.predict(rows)["prediction"], atol=1e-4)
 
 
 def test_several_labels(runs, tmp_path):
@@ -110,7 +120,7 @@ def test_a_file_that_disagrees_is_not_written(runs, tmp_path):
 
 def test_a_missing_extra_names_its_install_command(runs, tmp_path, monkeypatch):
     monkeypatch.setitem(sys.modules, "onnxscript", None)
-    with pytest.raises(UserError, match=r"pip install '\.\[export\]'"):
+    with pytest.raises(UserError, match=r"pip install 'mlplab\[export\]'"):
         load(runs["iris"]).export(tmp_path / "model.onnx")
 
 

@@ -136,7 +136,7 @@ def test_a_taken_port_and_a_missing_extra_are_named(runs, monkeypatch):
     with socket.create_server(("127.0.0.1", 0)) as taken:
         mlplab("serve", runs["iris"], "--port", taken.getsockname()[1]).refused("in use", "--port")
     monkeypatch.setitem(sys.modules, "uvicorn", None)
-    with pytest.raises(UserError, match=r"pip install '\.\[serve\]'"):
+    with pytest.raises(UserError, match=r"pip install 'mlplab\[serve\]'"):
         serve.main([str(runs["iris"])])
 
 

@@ -23,7 +23,8 @@ from mlplab.tables import delimited, limits
 from mlplab.tables.encoding import encode_inputs
 from mlplab.tables.labelled import Choices, label_table
 from mlplab.tables.notation import Notation
-from mlplab.tables.reading import ReadOptions, read_chunks, read_rows, read_table
+from mlplab.tables.options import ReadOptions
+from mlplab.tables.reading import read_rows, read_table
 from mlplab.tables.schema import Column, Schema, label_column, numeric_columns
 
 HEADER = ["city", "balance", "visits", "joined", "churn"]
@@ -102,6 +103,13 @@ FORMS = {
     "separator line": "sep=;\n" + text(delimiter=";"),
     "units row": text([["", "EUR", "per year", "", ""], *ROWS]),
     "totals row": text([*ROWS, ["Total", 99.5, 150, "", ""]]),
+    "totals and averages": text([*ROWS, ["Total", 99.5, 150, "", ""], ["Average", 3.3, 5, "", ""]]),
+    "total without a label": text([*ROWS, ["", "", sum(row[2] for row in ROWS), "", ""]]),
+    "total and a note": text([*ROWS, ["All cities", "", sum(row[2] for row in ROWS), "", ""]]) + "Source: us,,,,\n",
+    "underlined header": text([["-----"] * 5, *ROWS]),
+    "currency code": text(number="EUR {}".format),
+    "numbers kept as formulas": text(number='="{}"'.format),
+    "numbers kept as text": text(number="'{}".format),
     "joined files": text(ROWS[:12]) + text(ROWS[12:]),
     "trailing separator": text(lineterminator=",\n"),
     "capital names": text(header=[name.upper() for name in HEADER]),
@@ -185,9 +193,11 @@ def test_legacy_encodings(tmp_path, encoding, words):
     assert [*frame.columns, *frame[:2, 0]] == words
 
 
-def test_an_accent_far_down_decides_the_encoding(tmp_path):
+@pytest.mark.parametrize(("encoding", "sample"), [("cp1252", 2**20), ("utf-8", 2**20), ("utf-8", 1000)])
+def test_an_accent_far_down_is_read(tmp_path, monkeypatch, encoding, sample):
+    monkeypatch.setattr(delimited, "SAMPLE_BYTES", sample)
     content = "city,x\n" + "Bern,1\n" * 20_000 + "Zürich,2\n"
-    assert read_table(saved(tmp_path, content.encode("cp1252")))[-1, 0] == "Zürich"
+    assert read_table(saved(tmp_path, content.encode(encoding)))[-1, 0] == "Zürich"
 
 
 @pytest.mark.parametrize(
@@ -236,6 +246,8 @@ def test_wrong_path_and_wrong_encoding(tmp_path):
 @pytest.mark.parametrize(
     ("content", "columns", "rows"),
     [
+        ("a,b\n" + "1,1\n" * 6 + "6,6\n", ["a", "b"], 7),
+        ("a,b\n" + "1,1\n" * 6 + "Ann Lee,\n", ["a", "b"], 7),
         ("a,b,c\n1,2,x;y\n3,4,x;z\n", ["a", "b", "c"], 2),
         ("a,b,c\n1,2,x\ty\n3,4,x\n5,6,x\n", ["a", "b", "c"], 3),
         ("1,5;2,5;3\n2,5;1,0;4\n", ["column_0", "column_1", "column_2"], 2),
@@ -273,7 +285,9 @@ def test_any_cells_survive_any_block_boundary(tmp_path_factory, cells, separator
     path = saved(tmp_path_factory.mktemp("blocks"), text(rows, ["id", "p", "q"], delimiter=separator))
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(delimited, "BLOCK_CHARACTERS", 40)
-        frame = pl.concat(read_chunks(path, ReadOptions(separator=separator), ["id", "p", "q"]))
+        frame = pl.concat(
+            read_rows(path, Schema(numeric_columns(["id", "p", "q"]), ()), ReadOptions(separator=separator))
+        )
     assert frame.fill_null("").rows() == list(map(tuple, rows))
 
 

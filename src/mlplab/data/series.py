@@ -15,10 +15,11 @@ from mlplab.nn.model import Part
 from mlplab.tables import limits
 from mlplab.tables.description import Line
 from mlplab.tables.encoding import encode_targets
-from mlplab.tables.kinds import as_number, infer_column
+from mlplab.tables.kinds import as_date, as_number
 from mlplab.tables.labelled import find_targets
 from mlplab.tables.names import listed
 from mlplab.tables.notation import Notation
+from mlplab.tables.numbers import plain_numbers
 from mlplab.tables.schema import Column, Schema, Series, numeric_columns
 from mlplab.tables.windows import lagged
 
@@ -63,11 +64,12 @@ class Windows(FileDataModule):
             raise UserError("dataset=series forecasts one column of numbers. Name one, or use dataset=table.")
         notation = Notation(self.options)
         values = encode_targets(Schema((), (column,)), frame, notation)[:, 0]
-        return notation.remember(column), values
+        return notation.remember(column, values), values
 
     def _only_date(self, frame: pl.DataFrame) -> str | None:
         """A file may list its newest row first, so a date column is used without being named."""
-        dates = [cells.name for cells in frame if infer_column(cells.head(1000), self.options).kind == "date"]
+        others = (cells for cells in frame.head(1000) if plain_numbers(cells) is None and not cells.dtype.is_nested())
+        dates = [cells.name for cells in others if as_date(cells, self.options)]
         if len(dates) > 1:
             raise UserError(f"Name the column that orders the rows with dataset.time: one of {listed(dates)}.")
         return dates[0] if dates else None

@@ -12,12 +12,14 @@ from mlplab.data.base import DataModule, Rows
 from mlplab.data.splits import Split
 from mlplab.data.table_splits import ByGroup, ByTime
 from mlplab.errors import UserError
-from mlplab.tables.description import Line, as_text
+from mlplab.plurals import counted
+from mlplab.tables.description import Line, laid_out
 from mlplab.tables.encoding import encode_columns
 from mlplab.tables.kinds import infer_column
 from mlplab.tables.names import find_column, unnamed
 from mlplab.tables.notation import Notation
-from mlplab.tables.reading import ReadOptions, read_table
+from mlplab.tables.options import SPREADSHEET, ReadOptions
+from mlplab.tables.reading import read_table
 from mlplab.tables.schema import Column
 
 FEWEST_ROWS = 10
@@ -54,12 +56,8 @@ def usable_rows(targets: np.ndarray, times: np.ndarray | None, what: str = "rows
     return np.flatnonzero(~(unlabelled | untimed)), lines
 
 
-def check_enough(rows: int) -> None:
-    if rows < FEWEST_ROWS:
-        raise UserError(f"Training needs at least {FEWEST_ROWS} rows with a target, and there are {rows}. Add rows.")
-
-
 def read_times(cells: pl.Series, options: ReadOptions, is_date: bool = False) -> tuple[Column, np.ndarray]:
+    is_date = is_date or options.date_format == SPREADSHEET
     column, notation = infer_column(cells, options, "date" if is_date else None), Notation(options)
     if not isinstance(column, Column) or column.kind not in ("date", "number"):
         raise UserError(
@@ -67,7 +65,7 @@ def read_times(cells: pl.Series, options: ReadOptions, is_date: bool = False) ->
             "For dates in an unusual form, set dataset.date_format."
         )
     times = encode_columns([column], cells.to_frame(), notation)[:, 0]
-    return notation.remember(column), times
+    return notation.remember(column, times), times
 
 
 class FileDataModule(DataModule):
@@ -101,20 +99,16 @@ class FileDataModule(DataModule):
         return read_table(self.path, self.options, self.targets)
 
     def file_line(self, frame: pl.DataFrame) -> Line:
-        size = f"{frame.height:,} rows, {frame.width:,} columns"
+        size = f"{counted(frame.height, 'row')}, {counted(frame.width, 'column')}"
         nameless = all(name == unnamed(at) for at, name in enumerate(frame.columns))
         return "file", f"{Path(self.path or 'table').name}: {size}{', no header' if nameless else ''}"
 
     @cached_property
     def _splitter(self) -> ByGroup | ByTime | None:
         groups, times = self.rows.groups, self.rows.times
-        if times is None:
-            return None if groups is None else ByGroup(groups, self.strata, self.split_seed)
-        if groups is None:
-            return ByTime(times, times)
-        first = np.full(groups.max() + 1, np.inf)
-        np.minimum.at(first, groups, times)
-        return ByTime(times, first[groups])
+        if times is not None:
+            return ByTime.of(times, groups)
+        return None if groups is None else ByGroup(groups, self.strata, self.split_seed)
 
     @cached_property
     def _outer(self) -> Split:
@@ -154,4 +148,4 @@ class FileDataModule(DataModule):
         return [("split", text)]
 
     def description(self) -> str:
-        return as_text(self.rows.lines + self.split_lines())
+        return laid_out(self.rows.lines + self.split_lines())

@@ -10,6 +10,7 @@ BLENDED_LOSSES = {"binary": "blended_bce", "multilabel": "blended_bce", "multicl
 # Yes-or-no labels say the least per row, so a network starts to memorise them soonest.
 EPOCHS = {"binary": 32, "multilabel": 32, "regression": 48, "multiclass": 80}
 MOST_ENSEMBLE_ROWS = 200_000  # past this, one network that sees nearly all rows is the better use of the time
+FEWEST_FOLDS = 3  # two members would each see only half of the rows
 MOST_STACKED_FEATURES = 20_000  # folds times features: bounds the memory of the first layer
 BATCH_SIZES = ((300, 32), (600, 64), (1_500, 128), (50_000, 256))  # up to so many rows, this size
 
@@ -17,7 +18,7 @@ BATCH_SIZES = ((300, 32), (600, 64), (1_500, 128), (50_000, 256))  # up to so ma
 def fold_count(rows: int, features: int) -> int:
     wanted = 8 if rows <= 8_000 else 5 if rows <= MOST_ENSEMBLE_ROWS else 1
     folds = min(wanted, rows, MOST_STACKED_FEATURES // features)
-    return folds if folds >= 3 else 1  # two members would each see only half of the rows
+    return folds if folds >= FEWEST_FOLDS else 1
 
 
 def batch_size(rows: int, folds: int) -> int:

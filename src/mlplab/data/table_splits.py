@@ -1,11 +1,27 @@
 """Splits that keep each group on one side, or the future out of the past."""
 
 from dataclasses import dataclass
+from typing import Self
 
 import numpy as np
+import polars as pl
 
 from mlplab.data.splits import Split, deal_folds, hold_out
 from mlplab.errors import UserError
+from mlplab.tables.cells import tidy
+
+
+def group_keys(cells: pl.Series) -> pl.Series:
+    """Spellings such as 7 and 7.0, or Ann and ANN, are one group."""
+    return tidy(cells).str.to_lowercase().str.replace(r"^0*([0-9]+)(\.0*)?$", "$1")
+
+
+def number_groups(keys: pl.Series) -> np.ndarray:
+    """A row without a group is one of its own."""
+    groups = keys.rank("dense").cast(pl.Int64).fill_null(0).to_numpy(writable=True) - 1
+    blank = groups < 0
+    groups[blank] = groups.max() + 1 + np.arange(blank.sum())
+    return groups
 
 
 def _share(size: float, rows: np.ndarray, setting: str) -> float:
@@ -65,6 +81,14 @@ class ByTime:
 
     times: np.ndarray
     starts: np.ndarray  # the first time of each row's group; without groups, the row's own
+
+    @classmethod
+    def of(cls, times: np.ndarray, groups: np.ndarray | None) -> Self:
+        if groups is None:
+            return cls(times, times)
+        first = np.full(groups.max() + 1, np.inf)
+        np.minimum.at(first, groups, times)
+        return cls(times, first[groups])
 
     def most_folds(self, rows: np.ndarray) -> int:
         return len(np.unique(self.starts[rows])) - 1

@@ -7,13 +7,14 @@ import onnxruntime
 import polars as pl
 import torch
 
-from mlplab.errors import UserError
+from mlplab.errors import UserError, first_line
 from mlplab.inference import onnx_graph
 from mlplab.inference.predictor import Predictor
 from mlplab.nn.forecasting import WindowScaler
 from mlplab.nn.scaling import Scaler
 from mlplab.nn.table_features import Numbers
 from mlplab.runs import atomic
+from mlplab.tables.dates import from_days
 from mlplab.tables.encoding import encode_inputs
 
 TOLERANCE = 1e-4
@@ -32,8 +33,7 @@ def export(predictor: Predictor, path: Path) -> float:
         session = onnxruntime.InferenceSession(content, settings, ["CPUExecutionProvider"])
         answers = [(part, session.run(None, _feed(predictor, part))) for part in (rows, rows[:1])]
     except Exception as error:  # its errors share no base class
-        cause = str(error).partition("\n")[0][:300]
-        raise UserError(f"onnxruntime cannot run this network ({cause}). Nothing was written.") from error
+        raise UserError(f"onnxruntime cannot run this network ({first_line(error)}). Nothing was written.") from error
     difference = float(np.max([_difference(predictor, part, answer) for part, answer in answers]))
     if not difference <= TOLERANCE:
         raise UserError(
@@ -56,9 +56,11 @@ def _trial_rows(predictor: Predictor) -> pl.DataFrame:
     columns = {}
     for column, values in zip(schema.inputs, numbers.T, strict=True):
         if onnx_graph.is_text(column):
-            columns[column.name] = pl.Series(random.choice([*onnx_graph.spellings(column), "never seen"], TRIAL_ROWS))
+            known = random.choice([*column.categories, *column.words, "never seen"], TRIAL_ROWS)
+            respelled = random.choice(onnx_graph.spellings(column), TRIAL_ROWS)
+            columns[column.name] = pl.Series(np.where(random.random(TRIAL_ROWS) < 0.5, known, respelled))
         elif column.kind == "date":
-            columns[column.name] = pl.Series(values * 86_400_000).cast(pl.Int64, strict=False).cast(pl.Datetime("ms"))
+            columns[column.name] = from_days(pl.Series(values))
         else:
             columns[column.name] = pl.Series(values)
     return pl.DataFrame(columns)

@@ -31,9 +31,9 @@ def fault(message: str, kind: str, *place: str | int) -> Json:
     return {"loc": ["body", *place], "msg": message, "type": kind}
 
 
-def refusal_of(error: UserError, *place: str, status: int = 422) -> Refusal:
+def refusal_of(error: UserError, *place: str) -> Refusal:
     cell = (error.row, error.column) if isinstance(error, BadCell) else ()
-    return Refusal([fault(str(error), "value_error", *place, *cell)], status)
+    return Refusal([fault(str(error), "value_error", *place, *cell)])
 
 
 def most_rows(predictor: Predictor, limit: int) -> int:

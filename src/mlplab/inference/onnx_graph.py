@@ -16,10 +16,10 @@ import torch
 from onnx import TensorProto, helper, numpy_helper
 from torch import Tensor, nn
 
-from mlplab.errors import UserError
+from mlplab.errors import UserError, first_line
 from mlplab.inference.predictor import blank_without_history
 from mlplab.nn.model import Model, average
-from mlplab.tables.cells import BLANK, NO_NUMBER, TRUTH
+from mlplab.tables.cells import NO_NUMBER, TRUTH
 from mlplab.tables.encoding import encode_inputs
 from mlplab.tables.names import distinct_names
 from mlplab.tables.schema import Column, Schema
@@ -41,9 +41,9 @@ def output_names(schema: Schema) -> list[str]:
 
 def spellings(column: Column) -> list[str]:
     """ONNX looks text up exactly, so each word is listed in the other ways that it is often written."""
-    words = [*column.categories, *column.words, *BLANK, *column.blanks]
+    words = [*column.categories, *column.words, *column.aliases, *column.blanks, *sorted(NO_NUMBER), "NaN"]
     if column.kind == "boolean":
-        words += [*TRUTH, *sorted(NO_NUMBER)]
+        words += TRUTH
     words += [f"{word}.0" for word in words if word.lstrip("-").isdigit()]
     cased = (form for word in words for form in (word, word.lower(), word.upper(), word.title()))
     return list(dict.fromkeys(form for word in cased for form in (word, f" {word}")))
@@ -141,7 +141,7 @@ def _trace(
                 module, (list(by_row), list(fixed)), dynamic_shapes=shapes, opset_version=OPSET, verbose=False
             )
     except torch.onnx.OnnxExporterError as error:
-        cause = str(error.__cause__ or error).strip().partition("\n")[0][:200]
+        cause = first_line(error.__cause__ or error)
         raise UserError(
             f"torch cannot export this network ({cause}). Keep its forward to torch operations that do not branch "
             "on the values or on the number of rows."

@@ -18,14 +18,14 @@ from mlplab.errors import UserError
 from mlplab.extras import import_extra
 from mlplab.inference.frames import is_pandas, to_frame
 from mlplab.nn.model import in_chunks
-from mlplab.runs import registry
 from mlplab.runs.record import Scores, defined
 from mlplab.runs.saved_model import SavedModel, load_model
 from mlplab.tables.cells import bad_cell
 from mlplab.tables.encoding import encode_inputs, encode_targets
 from mlplab.tables.names import listed
 from mlplab.tables.notation import Notation
-from mlplab.tables.reading import AUTOMATIC, ReadOptions, read_rows
+from mlplab.tables.options import ReadOptions
+from mlplab.tables.reading import AUTOMATIC, read_rows
 from mlplab.tables.schema import Schema
 
 log = logging.getLogger(__name__)
@@ -114,7 +114,7 @@ class Predictor:
             try:
                 metric = self._saved.find(registered)
             except UserError:
-                log.warning(f"The metric {name} is left out: it is not registered under {registry.ENTRY_POINTS}.")
+                log.warning(f"The metric {name} is left out: name the file that defines it with --code FILE.py.")
             else:
                 scores[name] = float(metric(outcome))
         return Evaluation(defined(scores), scored, total - scored)

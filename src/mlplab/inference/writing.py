@@ -11,7 +11,7 @@ from mlplab.inference.predictor import Batch, Predictor
 from mlplab.runs.atomic import replacing
 from mlplab.spreadsheets import FORMULA
 from mlplab.tables.cells import as_text
-from mlplab.tables.names import distinct_names, find_column
+from mlplab.tables.names import distinct_names, find_columns
 
 SIGNED_NUMBER = r"^ *[-+]\p{Sc}?[.,]?[0-9][0-9.,' ]*(?:[eE][-+]?[0-9]+)?[%\p{Sc}]? *$"
 
@@ -22,17 +22,12 @@ def tables(
     """A kept column that has the name of an output gets the suffix _2."""
     for batch in batches:
         table = predictor.table(batch.values)
-        names = batch.rows.columns if keep_all else _find_kept(keep, batch.rows.columns)
+        names = batch.rows.columns if keep_all else find_columns(keep, batch.rows.columns, "--keep")
         renamed = distinct_names([*table.columns, *names])[table.width :]
         kept = [batch.rows.get_column(name).alias(new) for name, new in zip(names, renamed, strict=True)]
         # The network computes in float32, so a probability's further digits say nothing.
         narrowed = table.cast(dict.fromkeys(predictor.probability_columns, pl.Float32))
         yield pl.DataFrame([*kept, *narrowed.get_columns()])
-
-
-def _find_kept(keep: Sequence[str], columns: list[str]) -> list[str]:
-    names = (name for typed in keep for name in ([typed] if typed in columns else typed.split(",")))
-    return list(dict.fromkeys(find_column(name, columns, "--keep") for name in names))
 
 
 def write_file(pieces: Iterable[pl.DataFrame], path: Path) -> int:

@@ -27,22 +27,29 @@ def key(spelling: str) -> Key:
     return Decimal(number) if NUMBER.fullmatch(number) else text
 
 
+TRUTH_BY_KEY = {key(word): value for word, value in TRUTH.items()}
+
+
 def spelling_counts(cells: pl.Series) -> pl.DataFrame:
-    """The tidy spellings (`text`) of the filled cells and their `count`, the commonest first."""
-    counts = as_text(cells).rename("text").value_counts()
-    counts = counts.with_columns(tidy(counts["text"])).drop_nulls().group_by("text").agg(pl.col("count").sum())
+    """The filled cells as tidy `text`, with its `count` and the ways it was `written`; the commonest first."""
+    counts = as_text(cells).rename("written").value_counts()
+    counts = counts.with_columns(text=tidy(counts["written"])).drop_nulls()
+    counts = counts.group_by("text").agg(pl.col("count").sum(), "written")
     return counts.sort("count", "text", descending=[True, False])
 
 
 def count_categories(spellings: pl.DataFrame) -> Counter[str]:
     counts, usual = Counter[str](), dict[Key, str]()
-    for text, count in spellings.iter_rows():
+    for text, count in spellings.select("text", "count").iter_rows():
         common = usual.setdefault(shared := key(text), text)
         is_slip = count <= max(SLIP_SHARE * counts[common], counts[common] >= 5)
-        counts[common if isinstance(shared, Decimal) or (shared in TRUTH and len(text) > 1) or is_slip else text] += (
-            count
-        )
+        is_same = isinstance(shared, Decimal) or (shared in TRUTH and len(text) > 1) or is_slip
+        counts[common if is_same else text] += count
     return counts
+
+
+def aliases(spellings: pl.DataFrame, known: Iterable[str]) -> tuple[str, ...]:
+    return tuple(sorted({cell for written in spellings["written"].to_list() for cell in written}.difference(known)))
 
 
 def in_order(categories: Iterable[str]) -> tuple[str, ...]:

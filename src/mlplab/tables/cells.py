@@ -11,6 +11,7 @@ NO_NUMBER = frozenset(BLANK) | {
     *("na", "n/a", "n.a.", "nan", "nat", "<na>", "null", "none", "\\n", "-", "--", "\u2013", "\u2014", ".", ".."),
     *("#n/a", "#div/0!", "#value!", "#ref!", "#num!", "#name?", "#null!"),
 }
+QUOTED = r"""^'(.*)'$|^="(.*)"$"""  # the second is how exports keep a spreadsheet from changing a cell
 BOOLEAN_PAIRS = (("false", "true"), ("no", "yes"), ("n", "y"), ("f", "t"))
 TRUTH = {word: value for pair in (*BOOLEAN_PAIRS, ("0", "1")) for value, word in enumerate(pair)}
 
@@ -28,8 +29,8 @@ def as_text(cells: pl.Series) -> pl.Series:
 
 
 def tidy(cells: pl.Series) -> pl.Series:
-    """Text without padding or enclosing single quotes, with composed accents and plain spaces; blanks become null."""
-    text = pl.first().str.replace_all(r"[\s\x00]+", " ").str.strip_chars().str.replace(r"^'(.*)'$", "$1")
+    """Text without padding or enclosing quotes, with composed accents and plain spaces; blanks become null."""
+    text = pl.first().str.replace_all(r"[\s\x00]+", " ").str.strip_chars().str.replace(QUOTED, "$1$2")
     frame = as_text(cells).to_frame().select(text.str.normalize("NFC"))
     return frame.select(pl.when(~pl.first().is_in(BLANK)).then(pl.first())).to_series()
 

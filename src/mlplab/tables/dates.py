@@ -2,17 +2,31 @@
 
 import re
 
+import numpy as np
 import polars as pl
 
 from mlplab.errors import UserError
 from mlplab.tables.cells import tidy, without_words
+from mlplab.tables.options import SPREADSHEET
 
 DAY_FIRST = ("%d/%m/%Y", "%d/%m/%y", "%d-%m-%Y", "%d-%m-%y")
 MONTH_FIRST = ("%m/%d/%Y", "%m/%d/%y", "%m-%d-%Y", "%m-%d-%y")
 UNMISTAKABLE = (
     *("%Y-%m-%d", "%Y/%m/%d", "%Y.%m.%d", "%Y年%m月%d日", "%d.%m.%Y", "%d.%m.%y", "%Y-%m", "%Y%m%d"),
     *("%d %b %Y", "%d %B %Y", "%d-%b-%Y", "%d-%b-%y", "%b %d, %Y", "%B %d, %Y", "%b %d %Y", "%b %Y", "%B %Y"),
+    *("%d %b %y", "%d%b%Y", "%B %d %Y", "%m/%Y", "%Y/%m", "%b-%Y"),
 )
+KNOWN = UNMISTAKABLE + DAY_FIRST + MONTH_FIRST
+SERIAL_OF_1970, LAST_SERIAL = 25_569, 2_958_465
+# What is said beside a date, or in another way, and how the formats above have it.
+REWRITES = {
+    r"^(?i:mon|tues?|wed(?:nes)?|thu(?:rs)?|fri|sat(?:ur)?|sun)(?i:day)?,? ": "",
+    r"\b([0-9][0-9]?)(?:st|nd|rd|th)\b": "$1",
+    r"^([0-9]+\.) ([0-9]+\.) ": "$1$2",
+    r"([0-9])(?:T|, )([0-9][0-9]?:)": "$1 $2",
+    r"(:[0-9][0-9](?:\.[0-9]+)?) ?(?:Z|UTC|GMT)$": "$1",
+    r"(:\S+) ([-+][0-9])": "$1$2",
+}
 TIMES = ("", " %H:%M:%S%.f", " %H:%M", " %H:%M:%S%.f%#z", " %H:%M%#z", " %I:%M:%S %p", " %I:%M %p")
 FIELDS = {
     "%Y": r"[0-9]{4}",
@@ -35,8 +49,10 @@ def plain_days(text: pl.Series) -> pl.Series | None:
 
 
 def date_text(cells: pl.Series) -> pl.Series:
-    text = without_words(tidy(cells).str.normalize("NFKC")).str.replace(r"([0-9])T([0-9])", "$1 $2")
-    return text.str.replace(r"(:[0-9][0-9](?:\.[0-9]+)?) ?(?:Z|UTC)$", "$1").str.replace(r"(:\S+) ([-+][0-9])", "$1$2")
+    text = without_words(tidy(cells).str.normalize("NFKC"))
+    for pattern, replacement in REWRITES.items():
+        text = text.str.replace(pattern, replacement)
+    return text
 
 
 def possible_formats(chosen: str | None) -> tuple[str, ...]:
@@ -49,7 +65,11 @@ def readings(text: pl.Series, formats: tuple[str, ...]) -> dict[str, pl.Series]:
     """The days under each format that reads some of the cells; null for the cells that it does not read."""
     found = {}
     for pattern in formats:
-        if pattern in UNMISTAKABLE + DAY_FIRST + MONTH_FIRST:
+        if pattern == SPREADSHEET:
+            serials = text.str.replace(",", ".").cast(pl.Float64, strict=False)
+            days = ((serials - SERIAL_OF_1970) * 86_400).round() / 86_400
+            found[pattern] = days.set(~serials.is_between(1, LAST_SERIAL).fill_null(False), None)
+        elif pattern in KNOWN:
             shaped = text.str.contains(_shape(pattern)).fill_null(False)
             if shaped.any():
                 found[pattern] = _parse(text.set(~shaped, None), pattern)
@@ -61,6 +81,36 @@ def readings(text: pl.Series, formats: tuple[str, ...]) -> dict[str, pl.Series]:
 def to_days(moments: pl.Series) -> pl.Series:
     """Of dates or times; one with a time zone counts in UTC."""
     return moments.dt.epoch("ms") / 86_400_000
+
+
+def in_century(days: pl.Series, first_year: int) -> pl.Series:
+    """Dates that were written with two digits of the year, moved into the hundred years from `first_year` on."""
+    moments = from_days(days)
+    centuries = (first_year + 99 - moments.dt.year()) // 100
+    return to_days(moments.dt.offset_by((100 * centuries).cast(pl.String) + "y"))
+
+
+def likely_first_year(days: pl.Series) -> int:
+    """For years of two digits: the century that keeps them closest together, and of several the nearest to 1950."""
+    years = from_days(days).dt.year().drop_nulls().unique().to_numpy()
+    return min(range(1900, 2000), key=lambda first: (np.ptp((years - first) % 100), abs(first - 1950)))
+
+
+def first_year_around(days: np.ndarray) -> int | None:
+    """Of the hundred years that have these dates in their middle."""
+    years = from_days(pl.Series(days, nan_to_null=True)).dt.year().drop_nulls().to_numpy()
+    if not len(years):
+        return None
+    middle = (years.min() + years.max()) / 2 if np.ptp(years) < 100 else np.median(years)
+    return int(middle - 49)
+
+
+def day_of_month(days: pl.Series) -> pl.Series:
+    return from_days(days).dt.day()
+
+
+def from_days(days: pl.Series) -> pl.Series:
+    return (days * 86_400_000).round().cast(pl.Int64, strict=False).cast(pl.Datetime("ms"))
 
 
 def _shape(pattern: str) -> str:

@@ -15,22 +15,26 @@ from itertools import chain, islice
 from pathlib import Path
 from typing import IO, Any
 
+import chardet
 import polars as pl
 
 from mlplab.errors import UserError
+from mlplab.plurals import counted
 from mlplab.tables import limits
 from mlplab.tables.layout import HEAD_ROWS, Layout, Row, find_layout
-from mlplab.tables.numbers import two_readings
+from mlplab.tables.numbers import CURRENCY, is_number, two_readings
 from mlplab.tables.options import ReadOptions, setting
 
 log = logging.getLogger(__name__)
 
 BLOCK_CHARACTERS = 2**23
-SAMPLE_CHARACTERS = 2**16
-SEARCHED_BYTES = 2**27  # a file that is ASCII this far is taken to be UTF-8
+SAMPLE_BYTES = 2**22
 DECIMAL_COMMA = r"[^,;\t|\n\w]{0,3}\d[\d. ]{0,20},\d+[^,;\t|\n]{0,6}"
 # What spreadsheets save in. Rarer code pages would win on a few words of these by chance.
-ENCODINGS = "utf-8 utf-8-sig utf-16 utf-16-le utf-16-be utf-32 cp1252 cp1250 cp1251 gb18030 big5 cp932 cp949".split()  # noqa: SIM905
+ENCODINGS = (
+    *("ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32"),
+    *("cp1252", "cp1250", "cp1251", "gb18030", "big5", "cp932", "cp949"),
+)
 
 
 @contextmanager
@@ -50,24 +54,15 @@ def _open(path: Path) -> Any:
     return OPENERS.get(path.suffix.lower(), open)(path, "rb")
 
 
-def guess_encoding(path: Path) -> str:
-    """chardet's choice for the file's first cells that are not plain ASCII; digits and repeats would mislead it."""
+def _encoding(path: Path) -> str:
     with _open(path) as stream:
-        sample = stream.read(SAMPLE_CHARACTERS)
-        if b"\0" not in sample[:200]:  # else UTF-16 or 32, whose bytes cannot be cut into cells
-            while sample and sample.isascii() and stream.tell() < SEARCHED_BYTES:
-                sample = stream.read(SAMPLE_CHARACTERS)
-            cells = re.split(rb"[,;\t\r\n]", sample + stream.readline(SAMPLE_CHARACTERS))
-            sample = b" ".join(dict.fromkeys(cell for cell in cells if not cell.isascii()))
-    if not sample:
-        return "utf-8"
-    import chardet
-
-    encoding = chardet.detect(sample, include_encodings=ENCODINGS, no_match_encoding=None)["encoding"]
+        sample = stream.read(SAMPLE_BYTES + 1)  # the extra byte tells chardet that a letter may be cut in two
+    found = chardet.detect(sample, max_bytes=SAMPLE_BYTES, include_encodings=ENCODINGS, no_match_encoding=None)
+    encoding = "utf-8" if found["encoding"] == "ascii" else found["encoding"]
     if encoding is None:
         raise UserError(
-            f"{path} is not a table in CSV, TSV, Parquet or Excel format. If it is text, name its encoding, "
-            f"as in {setting('encoding', 'cp1252')}."
+            f"{path} is not a table in CSV, TSV, Parquet or Excel format. Check its ending; if it is text, "
+            f"name its encoding, as in {setting('encoding', 'cp1252')}."
         )
     if not encoding.lower().startswith("utf"):
         log.warning(f"{path.name} is read as {encoding}. If letters look wrong, set {setting('encoding', 'NAME')}.")
@@ -78,7 +73,7 @@ def read_delimited(
     path: Path, options: ReadOptions, expected: Collection[str]
 ) -> Iterator[tuple[Layout, pl.DataFrame]]:
     """Blocks of text cells; at least one, which is empty if the file has only a header."""
-    encoding = options.encoding or guess_encoding(path)
+    encoding = options.encoding or _encoding(path)
     csv.field_size_limit(limits.LINE_CHARACTERS)
     try:
         with _open(path) as stream:
@@ -128,9 +123,9 @@ def _read_text(
 
 def _check_points(path: Path, rows: list[Row]) -> None:
     """Semicolons are the mark of countries that write a thousand as 1.000."""
-    marked = pl.Series(
-        [cell for row in rows for cell in row if re.fullmatch(r"[-+ \d]*[.,][\d.,]+ *", cell)], dtype=pl.String
-    )
+    cells = pl.Series([cell for row in rows for cell in row], dtype=pl.String)
+    cells = cells.str.replace(CURRENCY, "").str.strip_chars()
+    marked = cells.filter(is_number(cells) & cells.str.contains("[.,]"))
     if len(marked) >= 5 and two_readings(marked).all() and not marked.str.contains(",").any():
         raise UserError(
             f"In {path}, {marked[0]} has two readings. Name the decimal mark: {setting('decimal', 'comma')}, or point."
@@ -209,8 +204,8 @@ def _parse_by_line(
             rows.append(row[:width])
         elif "".join(row).strip():
             raise UserError(
-                f"{path}, line {lines_before + start + 1:,} has {len(row)} cells where the table has {width}: "
-                f"{lines[start].strip()[:60]!r}. Mend or remove the line. If the file was misread, set "
+                f"{path}, line {lines_before + start + 1:,} has {counted(len(row), 'cell')} where the table has "
+                f"{width}: {lines[start].strip()[:60]!r}. Mend or remove the line. If the file was misread, set "
                 f"{setting('separator', 'semicolon')} or {setting('skip', 'LINES')}."
             )
     columns = zip(*rows, strict=True) if rows else [()] * width

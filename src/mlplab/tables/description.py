@@ -34,7 +34,7 @@ def column_lines(table: LabelledTable) -> list[Line]:
     return lines + [("left out", f"{listed(names, MOST_NAMES)} ({reason})") for reason, names in reasons.items()]
 
 
-def as_text(lines: Iterable[Line]) -> str:
+def laid_out(lines: Iterable[Line]) -> str:
     width = min(max(shutil.get_terminal_size((120, 0)).columns, 60), 120)
     printable = ((label, "".join(c if c.isprintable() else GLUE for c in text)) for label, text in lines)
     wrap = textwrap.TextWrapper(width - 10, break_long_words=False, break_on_hyphens=False).wrap

@@ -1,23 +1,28 @@
 """Rows as arrays with one slot per column. Scaling, filling and one-hot coding come later, in the network."""
 
-from collections.abc import Sequence
+import re
+import shlex
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
+from itertools import chain
 
 import numpy as np
 import polars as pl
 
 from mlplab.errors import UserError
 from mlplab.tables import dates, numbers
-from mlplab.tables.categories import Key, code_book, key
-from mlplab.tables.cells import NO_NUMBER, TRUTH, as_text, bad_cell, tidy, without_words
+from mlplab.tables.categories import TRUTH_BY_KEY, Key, code_book, key
+from mlplab.tables.cells import NO_NUMBER, as_text, bad_cell, tidy, without_words
 from mlplab.tables.names import listed, match_names
-from mlplab.tables.notation import Notation
-from mlplab.tables.options import setting
-from mlplab.tables.schema import Column, Schema, Series
+from mlplab.tables.notation import Notation, Readings
+from mlplab.tables.options import SPREADSHEET, setting
+from mlplab.tables.schema import Column, Kind, Schema, Series
 from mlplab.tables.windows import lagged
 
 UNSEEN = -1.0
+
+Cells = dict[Column, pl.Series]
 
 
 @dataclass(frozen=True)
@@ -66,34 +71,77 @@ def select(frame: pl.DataFrame, columns: Sequence[Column]) -> list[pl.Series]:
 def encode_columns(columns: Sequence[Column], frame: pl.DataFrame, notation: Notation) -> np.ndarray:
     """Unknown categories are `UNSEEN`."""
     values = np.empty((len(columns), frame.height)).T  # each column is contiguous
-    plain, texts = {}, {}
-    for at, (column, cells) in enumerate(zip(columns, select(frame, columns), strict=True)):
-        if column.kind == "date":
-            values[:, at] = _days(column, cells, notation).to_numpy()
-        elif column.kind != "number":
-            values[:, at] = _codes(column, cells)
-        elif (read := numbers.plain_numbers(cells)) is not None:
-            values[:, at], plain[at] = read.to_numpy(), cells
-        elif notation.allows_comma(column.name) and (read := numbers.comma_numbers(cells)) is not None:
-            values[:, at] = read.to_numpy()
-            notation.marks[column.name] = {","}
-        else:
-            texts[at] = _number_text(column, cells)
-            notation.observe(column.name, texts[at])
-    # Plain numbers need a second look only where 1.234 could be a thousand, or where they can settle 1,234.
-    commas = notation.options.decimal == "," or any(column.decimal == "," for column in columns)
-    if commas or texts or any(map(numbers.may_be_thousands, plain.values())) or "," in notation.file_marks:
-        for at, cells in plain.items():
-            if cells.dtype != pl.String or not (points := cells.str.contains(".", literal=True)).any():
-                continue
-            if notation.options.decimal != "," and (points & ~numbers.two_readings(cells)).any():
-                notation.marks.setdefault(columns[at].name, set()).add(".")
-            else:
-                texts[at] = _number_text(columns[at], cells)
-    for at, text in texts.items():
-        values[:, at] = _numbers(columns[at], text, notation).to_numpy()
+    given = select(frame, columns)
+
+    def of_kind(*kinds: Kind) -> Cells:
+        return {column: cells for column, cells in zip(columns, given, strict=True) if column.kind in kinds}
+
+    position = {column.name: at for at, column in enumerate(columns)}
+    for column, cells in of_kind("category", "boolean").items():
+        values[:, position[column.name]] = codes(column, cells)
+    for column, read in chain(_number_columns(of_kind("number"), notation), _date_columns(of_kind("date"), notation)):
+        values[:, position[column.name]] = read.to_numpy()
     values[np.isinf(values)] = np.nan
     return values
+
+
+def _number_columns(given: Cells, notation: Notation) -> Iterator[tuple[Column, pl.Series]]:
+    """A column that needs a second look comes twice, and the later one holds."""
+    plain, texts = {}, {}
+    for column, cells in given.items():
+        if column.unit == "%":
+            _refuse_fractions(cells, notation)
+        if (read := numbers.plain_numbers(cells)) is not None:
+            if cells.dtype == pl.String:
+                plain[column] = cells
+            yield column, read
+        elif notation.allows_comma(column.name) and (read := numbers.comma_numbers(cells)) is not None:
+            notation.marks[column.name] = {","}
+            yield column, read
+        else:
+            texts[column] = _number_text(column, cells)
+            notation.observe(column.name, texts[column])
+    # Plain numbers need a second look only where 1.234 could be a thousand, or where they can settle 1,234.
+    commas = "," in {notation.options.decimal, *notation.file_marks, *(column.decimal for column in given)}
+    if commas or texts or any(_may_be_thousands(column, cells) for column, cells in plain.items()):
+        for column, cells in plain.items():
+            if not (points := cells.str.contains(".", literal=True)).any():
+                continue
+            if notation.options.decimal != "," and (points & ~numbers.two_readings(cells)).any():
+                notation.marks.setdefault(column.name, set()).add(".")
+            else:
+                texts[column] = _number_text(column, cells)
+    for column, text in texts.items():
+        yield column, _numbers(column, text, notation)
+
+
+def _may_be_thousands(column: Column, cells: pl.Series) -> bool:
+    return (column.in_thousands and cells.str.contains(".", literal=True).any()) or numbers.may_be_thousands(cells)
+
+
+def _refuse_fractions(cells: pl.Series, notation: Notation) -> None:
+    """A workbook stores 12% as 0.12."""
+    if cells.dtype != pl.String or cells.str.contains("%", literal=True).any():
+        return
+    sizes = cells.str.replace(",", ".").cast(pl.Float64, strict=False).abs()
+    if (small := (sizes > 0) & (sizes <= 1)).sum() > (sizes > 1).sum():
+        problem = "may be a share or a percentage. Write it with % as in training; saving a workbook as CSV does that."
+        raise bad_cell(cells, small, notation.rows_before, problem)
+
+
+def _date_columns(given: Cells, notation: Notation) -> Iterator[tuple[Column, pl.Series]]:
+    unsettled = []
+    for column, cells in given.items():
+        is_usual = not notation.options.date_format and column.date_format in (None, *dates.KNOWN)
+        if cells.dtype in (pl.Date, pl.Datetime):
+            yield column, dates.to_days(cells)
+        elif is_usual and (days := dates.plain_days(as_text(cells))) is not None:
+            yield column, days
+        else:
+            text = without_words(dates.date_text(cells), frozenset(column.blanks))
+            unsettled.append((column, text, notation.readings(column, text)))
+    for column, text, found in unsettled:
+        yield column, _days(column, text, found, notation)
 
 
 def _windows(schema: Schema, series: Series, frame: pl.DataFrame, notation: Notation) -> np.ndarray:
@@ -113,7 +161,7 @@ def _windows(schema: Schema, series: Series, frame: pl.DataFrame, notation: Nota
 
 def _number_text(column: Column, cells: pl.Series) -> pl.Series:
     text = without_words(numbers.number_text(cells), frozenset(column.blanks))
-    return numbers.without_unit(text, column.unit)
+    return numbers.without_unit(text, column.unit or numbers.common_currency(text.head(1000)))
 
 
 def _numbers(column: Column, text: pl.Series, notation: Notation) -> pl.Series:
@@ -121,45 +169,45 @@ def _numbers(column: Column, text: pl.Series, notation: Notation) -> pl.Series:
     if values.count() < text.count():
         truth = text.str.to_lowercase().replace_strict(["false", "true"], [0.0, 1.0], default=None)
         values = values.fill_null(truth)
-    if values.count() < text.count():
+    if (bad := values.is_null() & text.is_not_null()).any():
         problem = "is not a number. Correct it, or leave the cell empty."
-        raise bad_cell(text, values.is_null() & text.is_not_null(), notation.rows_before, problem)
+        if dates.readings(dates.date_text(text.filter(bad).head(1)), dates.KNOWN):
+            cure = f"train with dataset.dates={shlex.quote(column.name)}"
+            problem = f"is a date, but training had numbers here. Write it as they were, or {cure}."
+        raise bad_cell(text, bad, notation.rows_before, problem)
     return values
 
 
-def _days(column: Column, cells: pl.Series, notation: Notation) -> pl.Series:
-    if cells.dtype in (pl.Date, pl.Datetime):
-        return dates.to_days(cells)
-    text = as_text(cells)
-    if not notation.options.date_format and (days := dates.plain_days(text)) is not None:
-        return days
-    text = without_words(dates.date_text(cells), frozenset(column.blanks))
-    days = notation.days(column, text)
-    if days.count() < text.count():
-        problem = f"is not a date. Write it like 2024-01-31, or give its format: {setting('date_format', '%d/%m/%Y')}."
-        raise bad_cell(text, days.is_null() & text.is_not_null(), notation.rows_before, problem)
+def _days(column: Column, text: pl.Series, found: Readings, notation: Notation) -> pl.Series:
+    days = notation.days(column, text, found)
+    if (bad := days.is_null() & text.is_not_null()).any():
+        cure = f"give its format: {setting('date_format', '%d/%m/%Y')}"
+        if re.fullmatch(r"[0-9]{4,5}([.,][0-9]+)?", text.filter(bad)[0]):  # other programs count from other days
+            cure = f"if it is a spreadsheet's serial number, set {setting('date_format', SPREADSHEET)}"
+        raise bad_cell(text, bad, notation.rows_before, f"is not a date. Write it like 2024-01-31, or {cure}.")
     return days
 
 
 @lru_cache(maxsize=4096)
 def _truth_book(words: tuple[str, ...]) -> tuple[dict[str, int], dict[Key, int]]:
     exact, by_key = code_book(words)
-    return exact, {key(word): value for word, value in TRUTH.items()} | by_key
+    return exact, TRUTH_BY_KEY | by_key
 
 
-def _codes(column: Column, cells: pl.Series) -> np.ndarray:
+def codes(column: Column, cells: pl.Series) -> np.ndarray:
+    """A word such as NA is a blank, unless it is one of the column's categories."""
     exact, by_key = code_book(column.categories) if column.kind == "category" else _truth_book(column.words)
     text = as_text(cells)
     if len(text) == 1 and text[0] in exact:
         return np.array([exact[text[0]]])
     spellings = text.drop_nulls().unique()
-    codes: dict[str, float] = {cell: exact.get(cell, UNSEEN) for cell in spellings.to_list()}
-    if others := [cell for cell, code in codes.items() if code == UNSEEN]:
-        blanks = NO_NUMBER if column.kind == "boolean" else column.blanks
+    found: dict[str, float] = {cell: exact.get(cell, UNSEEN) for cell in spellings.to_list()}
+    if others := [cell for cell, code in found.items() if code == UNSEEN]:
+        blanks = NO_NUMBER.union(column.blanks)
         for cell, tidied in zip(others, tidy(pl.Series(others)).to_list(), strict=True):
             if tidied is not None:
-                codes[cell] = exact.get(tidied, by_key.get(key(tidied), UNSEEN))
-            if tidied is None or (codes[cell] == UNSEEN and tidied.lower() in blanks):
-                codes[cell] = np.nan
-    new = pl.Series([float(code) for code in codes.values()], dtype=pl.Float64)
+                found[cell] = exact.get(tidied, by_key.get(key(tidied), UNSEEN))
+            if tidied is None or (found[cell] == UNSEEN and tidied.lower() in blanks):
+                found[cell] = np.nan
+    new = pl.Series([float(code) for code in found.values()], dtype=pl.Float64)
     return text.replace_strict(spellings, new, default=None, return_dtype=pl.Float64).to_numpy()

@@ -11,6 +11,7 @@ from mlplab.tables import limits
 from mlplab.tables.cells import as_text
 from mlplab.tables.layout import HEAD_ROWS, Layout, Row, find_layout, names_found
 from mlplab.tables.names import listed
+from mlplab.tables.numbers import two_readings
 from mlplab.tables.options import ReadOptions, setting
 
 
@@ -19,13 +20,19 @@ def read_excel(path: Path, options: ReadOptions, expected: Collection[str]) -> t
         book = fastexcel.read_excel(path)
         sheets = {name: _cells(book, name, options, "string") for name in _candidates(path, book.sheet_names, options)}
         name = _choose(path, sheets, expected)
-        text, numbers = sheets[name], _cells(book, name, options, "float")
+        limits.check_columns(path, sheets[name].width)
+        frame = pl.DataFrame(map(_exact, sheets[name], _cells(book, name, options, "float")))
+        layout = find_layout(_head(frame), options, expected)
+        frame = frame[layout.first_row :]
+        if frame.height and (respelled := _unmistakable(frame, options)):
+            above = (options.skip or 0) + layout.first_row
+            typed = book.load_sheet(name, header_row=None, skip_rows=above, schema_sample_rows=None).to_polars()
+            frame = frame.with_columns(cells for cells in respelled if typed[cells.name].dtype.is_numeric())
     except fastexcel.FastExcelError as error:
-        raise UserError(f"{path} cannot be read as a workbook: it is damaged, locked or of another format.") from error
-    limits.check_columns(path, text.width)
-    frame = pl.DataFrame([_exact(*pair) for pair in zip(text, numbers, strict=True)])
-    layout = find_layout(_head(frame), options, expected)
-    frame = frame[layout.first_row :]
+        raise UserError(
+            f"{path} cannot be read as a workbook: it is damaged, locked or of another format. "
+            "Open it and save it as .xlsx or CSV, without a password."
+        ) from error
     frame.columns = layout.names
     return layout, frame
 
@@ -56,6 +63,18 @@ def _cells(book: fastexcel.ExcelReader, name: str, options: ReadOptions, dtype: 
 
 def _head(cells: pl.DataFrame) -> list[Row]:
     return [[cell or "" for cell in row] for row in cells.head(HEAD_ROWS).rows()]
+
+
+def _unmistakable(frame: pl.DataFrame, options: ReadOptions) -> list[pl.Series]:
+    """The columns whose point could be taken for a thousands mark, as they must be spelled if they are true numbers."""
+    respelled = []
+    for cells in frame:
+        points = cells.str.contains(".", literal=True)
+        if points.any() and options.decimal == ",":
+            respelled.append(cells.str.replace(".", ",", literal=True))
+        elif points.any() and two_readings(cells.filter(points)).all():
+            respelled.append(cells.str.replace(r"\.[0-9]+", "${0}0"))
+    return respelled
 
 
 def _exact(text: pl.Series, numbers: pl.Series) -> pl.Series:

@@ -2,14 +2,14 @@
 
 import re
 import shlex
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import polars as pl
 
 from mlplab.errors import UserError
 from mlplab.tables import dates, limits, numbers
-from mlplab.tables.categories import count_categories, in_order, key, spelling_counts
+from mlplab.tables.categories import TRUTH_BY_KEY, aliases, count_categories, in_order, key, spelling_counts
 from mlplab.tables.cells import BOOLEAN_PAIRS, TRUTH, bad_cell, without_words
 from mlplab.tables.options import ReadOptions
 from mlplab.tables.schema import Column, Kind
@@ -35,23 +35,23 @@ def infer_column(cells: pl.Series, options: ReadOptions, kind: Kind | None = Non
     name = cells.name
     if cells.dtype.is_nested() or cells.dtype in (pl.Binary, pl.Object):
         return Unused(name, "other", "holds lists, records or bytes")
-    if kind in (None, "date") and cells.dtype in (pl.Date, pl.Datetime):
-        return Column(name, "date")
     if kind in (None, "number") and (column := as_number(cells, forced=kind is not None)):
         return column
-    if kind in (None, "date") and (column := _as_date(cells, options, forced=kind is not None)):
+    if kind in (None, "date") and (column := as_date(cells, options, forced=kind is not None)):
         return column
     spellings = spelling_counts(cells)
     if kind in (None, "boolean") and (column := as_boolean(name, spellings, forced=kind is not None)):
-        return column
+        return replace(column, aliases=aliases(spellings.head(20), column.words))
     if kind is None and (unused := _as_unusable_text(name, spellings)):
         return unused
     # The vocabulary is narrowed later; this only spares the work on a long tail.
-    return Column(name, "category", in_order(count_categories(spellings.head(20 * limits.CATEGORIES))))
+    spellings = spellings.head(20 * limits.CATEGORIES)
+    categories = in_order(count_categories(spellings))
+    return Column(name, "category", categories, aliases=aliases(spellings, categories))
 
 
 def as_number(cells: pl.Series, forced: bool = False) -> Column | None:
-    if cells.dtype == pl.Boolean and not forced:
+    if cells.dtype in (pl.Boolean, pl.Date, pl.Datetime) and not forced:
         return None
     if numbers.plain_numbers(cells) is not None or numbers.comma_numbers(cells) is not None:
         return Column(cells.name)
@@ -79,10 +79,7 @@ def as_boolean(name: str, spellings: pl.DataFrame, forced: bool = False) -> Colu
     if not forced:
         return None
     found = [word for word in found if without_words(pl.Series([word])).count()]
-    if (
-        len(found) == 1
-        and (truth := {key(word): value for word, value in TRUTH.items()}.get(key(found[0]))) is not None
-    ):
+    if len(found) == 1 and (truth := TRUTH_BY_KEY.get(key(found[0]))) is not None:
         return Column(name, "boolean", words=("0", found[0]) if truth else (found[0], "1"))
     if len(found) != 2:
         raise UserError(f"Column {name!r} cannot be a boolean, because it does not have exactly two different values.")
@@ -113,11 +110,13 @@ def _is_wordy(cells: pl.Series) -> bool:
     """A quick way to rule numbers out: no cell starts like one, or hundreds of different cells do not."""
     if cells.dtype != pl.String:
         return False
-    starts = cells.str.contains(r"^[^A-Za-z]*[0-9\uff10-\uff19]")
+    starts = cells.str.contains(rf"^(?:{numbers.CURRENCY})?[^A-Za-z]*[0-9\uff10-\uff19]")
     return not starts.any() or cells.filter(~starts).head(100_000).n_unique() > limits.CATEGORIES
 
 
-def _as_date(cells: pl.Series, options: ReadOptions, forced: bool) -> Column | None:
+def as_date(cells: pl.Series, options: ReadOptions, forced: bool = False) -> Column | None:
+    if cells.dtype in (pl.Date, pl.Datetime):
+        return Column(cells.name, "date")
     if not forced and cells.dtype == pl.String and not cells.drop_nulls().head(200).str.contains("[0-9]{2}").any():
         return None
     if cells.dtype == pl.String and dates.plain_days(cells) is not None:

@@ -8,7 +8,7 @@ import polars as pl
 
 from mlplab.errors import UserError
 from mlplab.tables import limits
-from mlplab.tables.encoding import encode_inputs, encode_targets
+from mlplab.tables.encoding import UNSEEN, codes, encode_inputs, encode_targets
 from mlplab.tables.kinds import Unused, infer_column, unusable_values
 from mlplab.tables.names import find_column, find_columns, listed, match_names
 from mlplab.tables.notation import Notation
@@ -68,8 +68,10 @@ def label_table(frame: pl.DataFrame, choices: Choices, options: ReadOptions | No
             unused[column.name] = verdict
         else:
             values[:, len(inputs)] = values[:, at]  # in place, because a copy would double the memory
-            inputs.append(notation.remember(column))
-    schema = Schema(tuple(inputs), tuple(map(notation.remember, found.columns)), file_columns=tuple(frame.columns))
+            inputs.append(notation.remember(column, values[:, at]))
+    schema = Schema(
+        tuple(inputs), tuple(map(notation.remember, found.columns, targets.T)), file_columns=tuple(frame.columns)
+    )
     left_out = tuple(unused[name] for name in frame.columns if name in unused and name not in names)
     return LabelledTable(schema, found.task, found.reason, left_out, values[:, : len(inputs)], targets)
 
@@ -97,14 +99,15 @@ def narrow_vocabularies(schema: Schema, inputs: np.ndarray, counted: np.ndarray)
         if column.kind != "category":
             continue
         size = len(column.categories)
-        codes = np.nan_to_num(inputs[:, at], nan=size + 1).astype(np.int64)
-        counts = np.bincount(codes[counted], minlength=size)[:size]
+        cells = np.nan_to_num(inputs[:, at], nan=size + 1).astype(np.int64)
+        counts = np.bincount(cells[counted], minlength=size)[:size]
         commonest = np.argsort(-counts, kind="stable")[: limits.CATEGORIES]
         kept = np.sort(commonest[counts[commonest] >= min(RARE, counts.max(initial=0))])
-        recoded = np.array([len(kept)] * (size + 1) + [np.nan])
-        recoded[kept] = np.arange(len(kept))
-        inputs[:, at] = recoded[codes]
-        columns[at] = replace(column, categories=tuple(column.categories[code] for code in kept))
+        narrowed = replace(column, categories=tuple(column.categories[code] for code in kept))
+        recoded = np.append(codes(narrowed, pl.Series(column.categories, dtype=pl.String)), [UNSEEN, np.nan])
+        inputs[:, at] = np.where(recoded == UNSEEN, len(kept), recoded)[cells]
+        aliases = pl.Series(column.aliases, dtype=pl.String)
+        columns[at] = replace(narrowed, aliases=tuple(aliases.filter(codes(narrowed, aliases) >= 0)))
     return replace(schema, inputs=tuple(columns))
 
 

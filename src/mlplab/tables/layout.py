@@ -44,7 +44,8 @@ def find_layout(head: Sequence[Row], options: ReadOptions, expected: Collection[
     usual = _usual_length(body) if body else named
     width = usual if usual >= named and not any(any(row[len(names) :]) for row in body) else len(names)
     units = options.skip is None and _is_units_row(body)
-    first = next(at for at in rows if at > header) + 1 if units else header + 1
+    underlined = body and all(re.fullmatch(r"[-=:+]{3,}", cell) for cell in body[0] if cell)
+    first = next(at for at in rows if at > header) + 1 if units or underlined else header + 1
     if units:
         log.warning(f"The row below the header holds units ({' '.join(body[0]).strip()[:40]}) and is left out.")
     return Layout(distinct_names((names + [""] * width)[:width]), True, first)

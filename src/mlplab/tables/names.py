@@ -31,9 +31,14 @@ def find_column(name: str | int, columns: Sequence[str], setting: str) -> str:
         return found[name]
     if re.fullmatch(r"-?\d+", name) and -len(columns) <= int(name) < len(columns):
         return columns[int(name)]
-    hint = suggest(name, columns)
-    hint = f" {hint}" if hint.startswith("Did") else ""
+    hint = did_you_mean(name, columns)
     raise UserError(f"{setting}: there is no column {name!r}.{hint} The columns are: {listed(columns, 200)}.")
+
+
+def did_you_mean(name: str, choices: Iterable[str]) -> str:
+    """A sentence to append to a message; empty where no choice is near."""
+    hint = suggest(name, choices)
+    return f" {hint}" if hint.startswith("Did") else ""
 
 
 def find_columns(wanted: Iterable[str], columns: Sequence[str], setting: str) -> list[str]:

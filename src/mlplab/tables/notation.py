@@ -1,5 +1,6 @@
 """How one file writes its numbers and dates. A cell with two readings is settled by the file, or refused."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
 import numpy as np
@@ -9,6 +10,8 @@ from mlplab.tables import dates, numbers
 from mlplab.tables.cells import bad_cell
 from mlplab.tables.options import ReadOptions, setting
 from mlplab.tables.schema import Column
+
+Readings = dict[str, pl.Series]  # by date format, the days of the cells that it reads
 
 
 @dataclass
@@ -21,13 +24,20 @@ class Notation:
     day_first: dict[str, bool] = field(default_factory=dict)  # by column, where its cells proved the order
     decimals: dict[str, str] = field(default_factory=dict)  # by column, what was used
     formats: dict[str, str] = field(default_factory=dict)
+    first_years: dict[str, int] = field(default_factory=dict)
     history: np.ndarray | None = None  # of a series: the values that the next chunk's windows reach back to
     latest_time: float = -np.inf
 
-    def remember(self, column: Column) -> Column:
+    def remember(self, column: Column, values: np.ndarray) -> Column:
         """The column with this file's notation, for later files that are too short to show their own."""
+        if column.kind == "date":
+            first_year = dates.first_year_around(values)
+            return replace(column, date_format=self.formats.get(column.name), first_year=first_year)
+        if column.kind != "number":
+            return column
         decimal = "," if self.marks.get(column.name) == {","} else self.decimals.get(column.name)
-        return replace(column, decimal=decimal, date_format=self.formats.get(column.name))
+        in_thousands = (np.abs(values) >= 1000).any() and not (values % 1 > 0).any()
+        return replace(column, decimal=decimal, in_thousands=bool(in_thousands))
 
     def allows_comma(self, name: str) -> bool:
         return self.options.decimal != "." and "." not in self.marks.get(name, ())
@@ -60,43 +70,71 @@ class Notation:
         if len(own) == 2:
             problem = "has a decimal comma, but other cells of the column have a decimal point. Write them alike."
             raise bad_cell(text, numbers.fits(text, ",") & ~numbers.fits(text, "."), self.rows_before, problem)
-        if len(proven := own or self.file_marks) == 1:
-            return next(iter(proven))
         unclear = numbers.two_readings(text)
         has_comma = unclear & text.str.contains(",", literal=True)
+        # Points in other columns are too little to turn what were whole thousands into fractions.
+        doubted = {"."} if column.in_thousands and (unclear & ~has_comma).any() else None
+        if len(proven := own or self.file_marks) == 1 and (own or proven != doubted):
+            return next(iter(proven))
         if has_comma.any() and column.decimal:
             return column.decimal
-        if has_comma.any() or (unclear.any() and column.decimal == ",") or numbers.may_be_thousands(text):
+        was_otherwise = column.decimal == "," or column.in_thousands
+        if has_comma.any() or (unclear.any() and was_otherwise) or numbers.may_be_thousands(text):
             problem = f"has two readings. Name the decimal mark: {setting('decimal', 'comma')}, or point."
             raise bad_cell(text, unclear, self.rows_before, problem)
         return "."
 
-    def days(self, column: Column, text: pl.Series) -> pl.Series:
-        """Null where a cell is no date. Day or month first is settled like the decimal mark."""
+    def readings(self, column: Column, text: pl.Series) -> Readings:
+        """Read every date column before asking for `days`, since one can show the order for another."""
         found = dates.readings(text, dates.possible_formats(self.options.date_format))
-        if not found and column.date_format and not self.options.date_format:
-            found = dates.readings(text, (column.date_format,))
+        if column.date_format not in (None, *dates.KNOWN) and not self.options.date_format:
+            like_training = dates.readings(text, dates.possible_formats(column.date_format))
+            found = like_training if _merged(text, like_training).count() == text.count() else found
+        if short := {pattern: days for pattern, days in found.items() if "%y" in pattern}:
+            first_year = column.first_year or dates.likely_first_year(_merged(text, short))
+            first_year = self.first_years.setdefault(column.name, first_year)
+            found |= {pattern: dates.in_century(days, first_year) for pattern, days in short.items()}
+        by_day, by_month = (_merged(text, found, order).count() for order in (dates.DAY_FIRST, dates.MONTH_FIRST))
+        if by_day != by_month:
+            self.day_first.setdefault(column.name, by_day > by_month)
+        return found
+
+    def days(self, column: Column, text: pl.Series, found: Readings) -> pl.Series:
+        """Null where a cell is no date. Day or month first is settled like the decimal mark."""
         by_day, by_month = (_merged(text, found, order) for order in (dates.DAY_FIRST, dates.MONTH_FIRST))
-        if by_day.count() != by_month.count():
-            self.day_first.setdefault(column.name, by_day.count() > by_month.count())
-        day_first = self.day_first.get(column.name)
-        if day_first is None and (differ := by_day != by_month).any():
+        if column.name not in self.day_first and (differ := by_day != by_month).any():
+            # Kept, so that a later chunk in the other order is refused and not read beside this one.
             if len(proven := set(self.day_first.values())) == 1:
-                day_first = proven.pop()
-            elif column.date_format in dates.DAY_FIRST + dates.MONTH_FIRST:
-                day_first = column.date_format in dates.DAY_FIRST
+                self.day_first[column.name] = proven.pop()
+            elif column.date_format in found.keys() & {*dates.DAY_FIRST, *dates.MONTH_FIRST}:
+                self.day_first[column.name] = column.date_format in dates.DAY_FIRST
             else:
                 problem = f"has two readings. Name the order: {setting('date_format', 'day-first')}, or month-first."
                 raise bad_cell(text, differ, self.rows_before, problem)
-        patterns = tuple(found.keys() - set(dates.MONTH_FIRST if day_first else dates.DAY_FIRST))
+        day_first = self.day_first.get(column.name)
+        self._refuse_swapped(text, found, by_day if day_first else by_month)
+        patterns = [
+            pattern for pattern in found if pattern not in (dates.MONTH_FIRST if day_first else dates.DAY_FIRST)
+        ]
         if patterns and (day_first is not None or not by_day.count()):
-            self.formats[column.name] = max(sorted(patterns), key=lambda pattern: found[pattern].count())
-        return _merged(text, found, tuple(pattern for pattern in found if pattern in patterns))
+            self.formats[column.name] = max(patterns, key=lambda pattern: found[pattern].count())
+        return _merged(text, found, patterns)
+
+    def _refuse_swapped(self, text: pl.Series, found: Readings, as_typed: pl.Series) -> None:
+        """A spreadsheet set to the other order makes 01/02/2024 a wrong date, and leaves 13/02/2024 as text."""
+        if as_typed.count() < 3 or (converted := _merged(text, found, ["%Y-%m-%d"])).count() < 3:
+            return
+        if (dates.day_of_month(converted) <= 12).all() and (dates.day_of_month(as_typed) > 12).all():
+            problem = (
+                "may have day and month swapped: a spreadsheet made dates of the days up to 12 and left the others as "
+                "text. Use the file that it was opened from, or write all the dates alike."
+            )
+            raise bad_cell(text, converted.is_not_null(), self.rows_before, problem)
 
 
-def _merged(text: pl.Series, found: dict[str, pl.Series], patterns: tuple[str, ...]) -> pl.Series:
+def _merged(text: pl.Series, found: Readings, patterns: Sequence[str] | None = None) -> pl.Series:
     days = pl.repeat(None, len(text), dtype=pl.Float64, eager=True)
-    for pattern in patterns:
-        if pattern in found:
+    for pattern in found:
+        if patterns is None or pattern in patterns:
             days = days.fill_null(found[pattern])
     return days

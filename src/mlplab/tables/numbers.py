@@ -8,7 +8,8 @@ _WHOLE = "(?:[1-9][0-9]{{0,2}}(?:{group}[0-9]{{2,3}})*{group}[0-9]{{3}}|[0-9]+)"
 _SHAPE = "^[-+]?(?:" + _WHOLE + "(?:{mark}[0-9]*)?|{mark}[0-9]+)(?:[eE][-+]?[0-9]+)?$"
 SHAPES = {".": _SHAPE.format(mark=r"\.", group="[, ']"), ",": _SHAPE.format(mark=",", group="[. ']")}
 INFINITY = r"(?i)^[-+]?inf(inity)?$"
-UNIT = r"^[-+]?(\p{Sc}) ?[-+]?[0-9.,]|[0-9.,] ?([\p{Sc}%°]\p{L}?|\p{L}[\p{L}/]*[23]?)$"
+CURRENCY = r"[A-Z]{0,2}\p{Sc}|USD|EUR|GBP|CHF|JPY|CNY|INR"
+UNIT = rf"^[-+]?({CURRENCY}) ?[-+]?[0-9.,]|" r"[0-9.,] ?([\p{Sc}%°]\p{L}?|\p{L}[\p{L}/]*[23]?)$"
 
 
 def plain_numbers(cells: pl.Series) -> pl.Series | None:
@@ -38,6 +39,7 @@ def comma_numbers(cells: pl.Series) -> pl.Series | None:
 def number_text(cells: pl.Series) -> pl.Series:
     """Tidy text with ASCII digits and a leading minus for negatives; null where blank."""
     text = without_words(tidy(cells).str.normalize("NFKC")).str.replace_many(["\u2212", "\u2019"], ["-", "'"])
+    text = text.str.replace(r"^'([-+]?[0-9])", "$1")  # a spreadsheet's mark for a number kept as text
     return text.str.replace(r"^\((.*[0-9].*)\)$", "-$1").str.replace(r"^([0-9.,]+)-$", "-$1")
 
 
@@ -46,6 +48,11 @@ def common_unit(text: pl.Series) -> str:
     text = text.drop_nulls()
     units = text.str.extract(UNIT, 1).fill_null(text.str.extract(UNIT, 2)).drop_nulls()
     return units[0] if 2 * len(units) > len(text) and units.n_unique() == 1 else ""
+
+
+def common_currency(text: pl.Series) -> str:
+    unit = common_unit(text)
+    return unit if pl.Series([unit]).str.contains(f"^(?:{CURRENCY})$").item() else ""
 
 
 def without_unit(text: pl.Series, unit: str) -> pl.Series:

@@ -5,6 +5,8 @@ from dataclasses import dataclass
 from mlplab.errors import UserError
 
 MARKS = {"comma": ",", "semicolon": ";", "tab": "\t", "\\t": "\t", "space": " ", "pipe": "|", "point": "."}
+SPREADSHEET = "spreadsheet"  # the date format of serial numbers, in which 45322 is 2024-01-31
+DATE_FORMATS = (None, "day-first", "month-first", SPREADSHEET)
 
 
 @dataclass(frozen=True)
@@ -16,7 +18,7 @@ class ReadOptions:
     decimal: str | None = None  # point or comma
     header: bool | None = None
     skip: int | None = None  # lines above the table
-    date_format: str | None = None  # day-first, month-first, or a strptime format
+    date_format: str | None = None  # day-first, month-first, spreadsheet, or a strptime format
     sheet: str | None = None  # its name, or its number from 1
 
     def __post_init__(self) -> None:
@@ -30,8 +32,10 @@ class ReadOptions:
             raise UserError(f"header must be true or false, not {self.header}.")
         if self.skip is not None and (not isinstance(self.skip, int) or self.skip < 0):
             raise UserError(f"skip is the number of lines above the table, so it cannot be {self.skip}.")
-        if self.date_format not in (None, "day-first", "month-first") and "%" not in str(self.date_format):
-            raise UserError("The date format must be day-first, month-first, or a pattern such as %d/%m/%Y.")
+        if self.date_format not in DATE_FORMATS and "%" not in str(self.date_format):
+            raise UserError(
+                "The date format must be day-first, month-first, spreadsheet, or a pattern such as %d/%m/%Y."
+            )
         if self.encoding is not None:
             try:
                 "a".encode(str(self.encoding))

@@ -3,9 +3,7 @@
 Text files and workbooks give text cells as they were written; Parquet keeps its types. Empty rows are dropped.
 """
 
-import logging
 import lzma
-import re
 import zipfile
 import zlib
 from collections.abc import Collection, Iterator
@@ -13,27 +11,21 @@ from pathlib import Path
 
 import polars as pl
 
-from mlplab.errors import UserError, suggest
+from mlplab.errors import UserError, first_line
 from mlplab.tables import limits
 from mlplab.tables.cells import as_text
 from mlplab.tables.delimited import BLOCK_CHARACTERS, OPENERS, read_delimited
-from mlplab.tables.layout import Layout, is_word
-from mlplab.tables.names import distinct_names, listed, unnamed
+from mlplab.tables.footers import without_footer
+from mlplab.tables.layout import Layout
+from mlplab.tables.names import did_you_mean, distinct_names, listed, unnamed
 from mlplab.tables.numbers import plain_numbers
 from mlplab.tables.options import ReadOptions, setting
 from mlplab.tables.schema import Schema
-
-__all__ = ["ReadOptions", "read_chunks", "read_rows", "read_table"]
-
-log = logging.getLogger(__name__)
 
 PARQUET = (".parquet", ".pq", ".parq")
 EXCEL = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
 CHUNK_CELLS = 4_000_000
 AUTOMATIC = ReadOptions()
-TOTAL = re.compile(
-    r"((grand )?totals?|totaal|totale|sum|summe|gesamt|suma|итого|всего|合计|总计|合計):?", re.IGNORECASE
-)
 
 
 def read_table(path: str | Path, options: ReadOptions = AUTOMATIC, expected: Collection[str] = ()) -> pl.DataFrame:
@@ -50,13 +42,6 @@ def read_table(path: str | Path, options: ReadOptions = AUTOMATIC, expected: Col
         raise UserError(f"{path} has a header but no rows.")
     frame = _join(chunks)
     return frame[:, : _used_width(frame)]
-
-
-def read_chunks(
-    path: str | Path, options: ReadOptions = AUTOMATIC, expected: Collection[str] = ()
-) -> Iterator[pl.DataFrame]:
-    """The table in pieces of bounded size (a workbook is one piece). A file with only a header gives an empty one."""
-    return (chunk for _, chunk in _read(Path(path).expanduser(), options, expected))
 
 
 def read_rows(path: str | Path, schema: Schema, options: ReadOptions = AUTOMATIC) -> Iterator[pl.DataFrame]:
@@ -79,16 +64,16 @@ def _read(path: Path, options: ReadOptions, expected: Collection[str]) -> Iterat
             from mlplab.tables.excel import read_excel
 
             layout, chunk = read_excel(path, options, expected)
-            yield layout, _without_totals(path, _data_rows(chunk, layout))
+            yield layout, without_footer(path, _data_rows(chunk, layout))
         else:
             blocks = read_delimited(path, options, expected)
             layout, chunk = next(blocks)
             for _, following in blocks:
                 yield layout, _data_rows(chunk, layout)
                 chunk = following
-            yield layout, _without_totals(path, _data_rows(chunk, layout))
+            yield layout, without_footer(path, _data_rows(chunk, layout))
     except (OSError, EOFError, zlib.error, lzma.LZMAError, zipfile.BadZipFile, pl.exceptions.PolarsError) as error:
-        cause = getattr(error, "strerror", None) or str(error).partition("\n")[0]
+        cause = getattr(error, "strerror", None) or first_line(error)
         raise UserError(f"{path} cannot be read: {cause}. Check that it is complete and its ending right.") from error
 
 
@@ -117,8 +102,8 @@ def _check_exists(path: Path) -> None:
     if path.is_dir():
         raise UserError(f"{path} is a folder. Name the table's file.")
     if not path.exists():
-        hint = suggest(path.name, (file.name for file in path.parent.glob("*")))
-        raise UserError(f"There is no file {path}.{f' {hint}' if hint.startswith('Did') else ''}")
+        others = (file.name for file in path.parent.glob("*"))
+        raise UserError(f"There is no file {path}.{did_you_mean(path.name, others)}")
     if not path.is_file():
         raise UserError(f"{path} is a pipe or a device. Save the rows to a file and name that.")
 
@@ -156,20 +141,6 @@ def _data_rows(chunk: pl.DataFrame, layout: Layout) -> pl.DataFrame:
     no_data = pl.all_horizontal(cell.is_in(["", name]) for cell, name in zip(cells, layout.names, strict=True))
     dropped = suspects.filter(chunk[suspects].select(no_data).to_series())
     return chunk.filter(pl.repeat(True, chunk.height, eager=True).scatter(dropped, False)) if len(dropped) else chunk
-
-
-def _without_totals(path: Path, chunk: pl.DataFrame) -> pl.DataFrame:
-    """Without a last row that holds only numbers and a word such as Total, which its column has nowhere else."""
-    if chunk.height < 3:
-        return chunk
-    words = [(at, cell) for at, cell in enumerate(chunk.row(-1)) if cell and is_word(cell.strip())]
-    if len(words) != 1 or not TOTAL.fullmatch(words[0][1].strip()):
-        return chunk
-    at, word = words[0]
-    if (chunk.to_series(at) == word).sum() > 1:
-        return chunk
-    log.warning(f"The last row of {path.name} holds totals and is left out.")
-    return chunk[:-1]
 
 
 def _used_width(frame: pl.DataFrame) -> int:

@@ -15,15 +15,19 @@ class Column:
     kind: Kind = "number"
     categories: tuple[str, ...] = ()
     words: tuple[str, ...] = ()  # how a boolean's 0 and 1 are written
+    aliases: tuple[str, ...] = ()  # the training file's other spellings of its categories or words, padding included
     blanks: tuple[str, ...] = ()  # the column's own words for a missing value
     unit: str = ""  # written beside its numbers, such as $ or kg
-    # How the training file wrote it. These settle cells such as 1,234 and 01/02/2024 when a later file cannot.
+    # How the training file wrote it. These settle cells such as 1,234 and 01/02/55 when a later file cannot.
     decimal: str | None = None
     date_format: str | None = None
+    first_year: int | None = None  # of the hundred years around its dates
+    in_thousands: bool = False  # its numbers were whole and reached 1000
 
     @classmethod
     def from_json(cls, stored: Mapping[str, Any]) -> Self:
-        return cls(**{**stored, **{key: tuple(stored.get(key, ())) for key in ("categories", "words", "blanks")}})
+        lists = ("categories", "words", "aliases", "blanks")
+        return cls(**{**stored, **{key: tuple(stored.get(key, ())) for key in lists}})
 
 
 @dataclass(frozen=True)
@@ -74,9 +78,9 @@ class Schema:
         )
 
 
-def numeric_columns(names: Iterable[str]) -> tuple[Column, ...]:
-    return tuple(Column(name) for name in names)
+def numeric_columns(names: Iterable[object]) -> tuple[Column, ...]:
+    return tuple(Column(str(name)) for name in names)
 
 
-def label_column(name: str, classes: Iterable[str]) -> Column:
-    return Column(name, "category", tuple(classes))
+def label_column(name: str, classes: Iterable[object]) -> Column:
+    return Column(name, "category", tuple(map(str, classes)))

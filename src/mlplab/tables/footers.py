@@ -1,0 +1,49 @@
+"""The totals and notes that people put below a table."""
+
+import logging
+import math
+import re
+from pathlib import Path
+
+import polars as pl
+
+from mlplab.tables.layout import is_word
+from mlplab.tables.numbers import comma_numbers, plain_numbers
+
+log = logging.getLogger(__name__)
+
+TOTAL = re.compile(
+    r"(?i)((grand |sub)?totals?|totaal|totale|sum|summe|gesamt|suma|итого|всего|合计|总计|合計|average|mean):?"
+)
+NOTE = re.compile(r"(?is)((sources?|notes?|quelle|fuente) ?:|[*©]+ ?\w).*")
+FEWEST_TERMS = 5  # fewer numbers could add up to the next one by chance
+
+
+def without_footer(path: Path, chunk: pl.DataFrame) -> pl.DataFrame:
+    while chunk.height >= 3 and _ends_in_footer(chunk):
+        shown = " ".join(filter(None, chunk.row(-1))).strip()[:40]
+        log.warning(f"The row {shown!r} at the end of {path.name} is a total or a note, and is left out.")
+        chunk = chunk[:-1]
+    return chunk
+
+
+def _ends_in_footer(chunk: pl.DataFrame) -> bool:
+    """A total holds numbers and at most one word, which its column has nowhere else."""
+    filled = {at: cell.strip() for at, cell in enumerate(chunk.row(-1)) if cell and cell.strip()}
+    words = {at: cell for at, cell in filled.items() if is_word(cell)}
+    if len(words) > 1 or any((chunk.to_series(at).str.strip_chars() == word).sum() > 1 for at, word in words.items()):
+        return False
+    word = "".join(words.values())
+    if TOTAL.fullmatch(word) or (NOTE.fullmatch(word) and len(filled) == 1 < chunk.width):
+        return True
+    amounts = filled.keys() - words.keys()
+    return bool(amounts) and len(amounts) < chunk.width and all(_ends_in_sum(chunk.to_series(at)) for at in amounts)
+
+
+def _ends_in_sum(cells: pl.Series) -> bool:
+    values = plain_numbers(cells)
+    if values is None and (values := comma_numbers(cells)) is None:
+        return False
+    terms, last = values[:-1], values[-1]
+    is_telling = last is not None and (terms != 0).sum() >= FEWEST_TERMS and (terms.abs() < abs(last)).all()
+    return bool(is_telling) and math.isclose(terms.sum(), last, rel_tol=1e-6)
