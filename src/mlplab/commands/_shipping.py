@@ -2,9 +2,13 @@
 
 import argparse
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from mlplab.errors import UserError
+from mlplab.runs.own_code import parts_in
+
+if TYPE_CHECKING:
+    from mlplab.inference.predictor import Predictor
 
 READING = {
     "encoding": "such as utf-8, utf-16, cp1252 or gb18030",
@@ -12,7 +16,7 @@ READING = {
     "decimal": "point or comma",
     "header": "true or false",
     "skip": "the number of lines above the table",
-    "date_format": "day-first, month-first, or a pattern such as %%d/%%m/%%Y",
+    "date_format": "day-first, month-first, spreadsheet (serial numbers), or a pattern such as %%d/%%m/%%Y",
     "sheet": "of a workbook: its name, or its number from 1",
 }
 
@@ -24,7 +28,17 @@ def user_path(text: str) -> Path:
 def parser_for(verb: str, description: str | None) -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(f"mlplab {verb}", description=description)
     parser.add_argument("run", metavar="RUN", type=user_path, help="a run folder, or a copy of its model folder")
+    parser.add_argument(
+        "--code", metavar="FILE.py", action="append", default=[], help="defines the model's own network or metrics"
+    )
     return parser
+
+
+def predictor_for(options: argparse.Namespace) -> "Predictor":
+    """Imports torch, so a command checks its other arguments first."""
+    from mlplab.inference.predictor import load
+
+    return load(options.run, *parts_in(options.code))
 
 
 def add_input(parser: argparse.ArgumentParser, description: str) -> None:

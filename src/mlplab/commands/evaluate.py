@@ -3,7 +3,7 @@
 import json
 from dataclasses import asdict
 
-from mlplab.commands._shipping import add_input, parser_for, reading
+from mlplab.commands._shipping import add_input, parser_for, predictor_for, reading
 from mlplab.plurals import counted
 
 
@@ -13,9 +13,7 @@ def main(arguments: list[str]) -> int:
     parser.add_argument("--json", action="store_true", help="print the scores as JSON, with all their digits")
     options = parser.parse_args(arguments)
 
-    from mlplab.inference.predictor import load
-
-    predictor = load(options.run)
+    predictor = predictor_for(options)
     evaluation = predictor.evaluate(options.input, **reading(options))
     if options.json:
         print(json.dumps(asdict(evaluation), indent=2))

@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from mlplab.commands._shipping import checked_output, parser_for, user_path
+from mlplab.commands._shipping import checked_output, parser_for, predictor_for, user_path
 
 
 def main(arguments: list[str]) -> int:
@@ -11,9 +11,7 @@ def main(arguments: list[str]) -> int:
     options = parser.parse_args(arguments)
     output = checked_output(options.output, (".onnx",))
 
-    from mlplab.inference.predictor import load
-
-    difference = load(options.run).export(output)
+    difference = predictor_for(options).export(output)
     print(f"Wrote {options.output} ({output.stat().st_size / 1000:,.0f} kB)")
     print(f"In onnxruntime it agrees with mlplab predict to within {difference:.0e}.")
     return 0

@@ -2,7 +2,7 @@
 
 import sys
 
-from mlplab.commands._shipping import add_input, checked_output, parser_for, reading, user_path
+from mlplab.commands._shipping import add_input, checked_output, parser_for, predictor_for, reading, user_path
 from mlplab.errors import UserError
 from mlplab.plurals import counted
 
@@ -20,10 +20,10 @@ def main(arguments: list[str]) -> int:
         raise UserError(f"-o {options.output} is the input, which would be lost. Choose another name.")
 
     from mlplab.inference import writing
-    from mlplab.inference.predictor import is_pictures, load
+    from mlplab.inference.predictor import is_pictures
     from mlplab.tables.options import ReadOptions
 
-    predictor = load(options.run)
+    predictor = predictor_for(options)
     if options.ahead is None:
         keep = ["file", *options.keep] if is_pictures(options.input) else options.keep
         batches = predictor.batches(options.input, ReadOptions(**reading(options)))

@@ -2,7 +2,7 @@
 
 import socket
 
-from mlplab.commands._shipping import parser_for
+from mlplab.commands._shipping import parser_for, predictor_for
 from mlplab.errors import UserError
 from mlplab.extras import import_extra
 
@@ -18,10 +18,9 @@ def main(arguments: list[str]) -> int:
     for package in ("fastapi", "python_multipart", "uvicorn"):
         import_extra(package, "serve")
     with _listen(options.host, options.port) as listener:
-        from mlplab.inference.predictor import load
         from mlplab.inference.server import serve
 
-        serve(load(options.run), listener, [options.host, *options.allow_host])
+        serve(predictor_for(options), listener, [options.host, *options.allow_host])
     return 0
 
 
