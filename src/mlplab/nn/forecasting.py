@@ -1,12 +1,13 @@
 """Forecasting from a window. The network learns the step from the last value, so a trend can leave the range seen."""
 
-from collections.abc import Sequence
+from typing import Any
 
 import torch
 from torch import Tensor, nn
 
 from mlplab.nn.mlp import MLP
 from mlplab.nn.scaling import Preprocessor
+from mlplab.nn.standardising import offset_and_spread
 from mlplab.tables.schema import Schema
 
 
@@ -23,9 +24,7 @@ class WindowScaler(Preprocessor):
         self.register_buffer("spread", torch.ones(self.width, dtype=torch.float64))
 
     def fit(self, raw: Tensor) -> None:
-        spread, offset = torch.std_mean(_from_last(raw), 0, correction=0)
-        self.offset.copy_(offset)
-        self.spread.copy_(torch.where(spread > 0, spread, 1.0))
+        self.offset, self.spread = offset_and_spread(_from_last(raw).double())
 
     def forward(self, raw: Tensor) -> Tensor:
         scaled = (_from_last(raw) - self.offset) / self.spread
@@ -43,19 +42,9 @@ class Forecaster(nn.Module):
     drift: Tensor
     step: Tensor
 
-    def __init__(
-        self,
-        inputs: int,
-        outputs: int,
-        hidden: int | Sequence[int] = (),
-        activation: str = "relu",
-        norm: str | None = None,
-        dropout: float = 0.0,
-        input_dropout: float = 0.0,
-        init: str = "default",
-    ) -> None:
+    def __init__(self, inputs: int, outputs: int, **settings: Any) -> None:
         super().__init__()
-        self.mlp = MLP(inputs - 1, outputs, hidden, activation, norm, dropout, input_dropout, init)
+        self.mlp = MLP(inputs - 1, outputs, **settings)
         nn.init.zeros_(self.mlp.output.weight)
         nn.init.zeros_(self.mlp.output.bias)
         self.register_buffer("drift", torch.tensor(0.0))
