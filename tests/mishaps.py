@@ -8,35 +8,37 @@ import stat
 import sys
 from contextlib import contextmanager
 
-CHANGES = ("os.rename", "os.mkdir", "sqlite3.connect")
+from mlplab.training import checkpoints
 
 
 def _watch_writes(folder, watcher):
-    """Calls `watcher(count, event)` before each change beneath the folder, here and in forked workers."""
-    count = multiprocessing.get_context("fork").RawValue("i", 0)
+    """Calls `watcher(count)` before each change beneath the folder, here and in forked workers."""
+    count = multiprocessing.get_context("fork").Value("i", 0)
+    checkpoints.SECONDS_BETWEEN_BESTS = 0  # or the number of writes would depend on the clock
 
     def audit(event, details):
-        writes = event in CHANGES or (event == "open" and details[2] & (os.O_WRONLY | os.O_RDWR))
+        writes = event == "os.rename" or (event == "open" and details[2] & (os.O_WRONLY | os.O_RDWR))
         if writes and str(details[0]).startswith(str(folder)):
-            count.value += 1
-            watcher(count.value, event)
+            with count.get_lock():
+                count.value += 1
+                watcher(count.value)
 
     sys.addaudithook(audit)
 
 
 def count_writes(folder, tally):
-    _watch_writes(folder, lambda count, _: tally.write_text(str(count)))
+    _watch_writes(folder, lambda count: tally.write_text(str(count)))
 
 
 def signal_at_write(folder, at, number):
     """To the command's whole process group, as a terminal or a job scheduler sends it."""
     os.setpgid(0, 0)
-    _watch_writes(folder, lambda count, _: count == at and os.killpg(0, number))
+    _watch_writes(folder, lambda count: count == at and os.killpg(0, number))
 
 
 def fill_disk_at_write(folder, at):
-    def refuse(count, event):
-        if count >= at and event == "open":
+    def refuse(count):
+        if count >= at:
             raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
 
     _watch_writes(folder, refuse)

@@ -1,6 +1,7 @@
 """What the tests of sweeps share."""
 
 import json
+import time
 from contextlib import suppress
 
 import psutil
@@ -47,3 +48,10 @@ def alive(processes):
         with suppress(psutil.NoSuchProcess):
             found += [process] * (process.status() != psutil.STATUS_ZOMBIE)
     return found
+
+
+def wait_for_end(processes):
+    deadline = time.monotonic() + 60
+    while alive(processes):
+        assert time.monotonic() < deadline
+        time.sleep(0.01)

@@ -1,13 +1,17 @@
 """Downloads, from a server of the test's own."""
 
+import errno
 import gzip
 import hashlib
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from pathlib import Path
+from unittest.mock import Mock
 
 import pytest
 from harness import mlplab
+from mishaps import heed_permissions, read_only
 
 from mlplab.data.downloads import RemoteFile, fetch
 from mlplab.errors import UserError
@@ -50,6 +54,23 @@ def test_a_truncated_file_is_repaired(server):
     (path,) = fetch(server.url, [FILE], "set")
     path.write_bytes(CONTENT[:100])
     assert fetch(server.url, [FILE], "set")[0].read_bytes() == CONTENT
+
+
+def test_a_truncated_archive_is_downloaded_again(server, tmp_path):
+    (tmp_path / "rows.gz").write_bytes(server.body[:40])
+    assert (fetch(server.url, [FILE], "")[0].read_bytes(), server.requests) == (CONTENT, 1)
+
+
+def test_a_cache_that_cannot_be_written_is_named(server, tmp_path):
+    with read_only(tmp_path):
+        refusal = mlplab("train", "dataset=mnist", f"dataset.url={server.url}", before=heed_permissions)
+    refusal.refused("Permission denied", str(tmp_path), "MLPLAB_DATA")
+
+
+def test_a_full_disk_is_not_taken_for_a_failed_download(server, monkeypatch):
+    monkeypatch.setattr(Path, "write_bytes", Mock(side_effect=OSError(errno.ENOSPC, "No space left")))
+    with pytest.raises(UserError, match=r"No space left.*MLPLAB_DATA"):
+        fetch(server.url, [FILE], "set")
 
 
 def test_an_archive_put_there_by_hand_needs_no_download(server, tmp_path):

@@ -1,11 +1,10 @@
 import os
 import signal
-import time
 
 import psutil
 import pytest
 from harness import record
-from sweeping import QUICK, alive, config, contents, curve, start, statuses, sweep
+from sweeping import QUICK, config, contents, curve, start, statuses, sweep, wait_for_end
 
 # Holds a worker after its second epoch, until the file `hold` is gone.
 HOLD = """
@@ -17,8 +16,6 @@ begin = LearningRate.on_train_epoch_start
 
 def held(self, trainer, module):
     if trainer.current_epoch == 2 and module.runs[0].config["model"]["hidden"] == 8 and Path("hold").exists():
-        for logger in trainer.loggers:
-            logger.experiment.flush()
         Path("held").touch()
         time.sleep(600)
     begin(self, trainer, module)
@@ -42,10 +39,7 @@ def test_stopped_sweep_leaves_no_worker_and_redoes_only_the_rest(tmp_path, numbe
     for process in [*workers * (number == signal.SIGINT), command]:  # a terminal sends Ctrl-C to them all
         os.kill(process.pid, number)
     result = command.wait()
-    deadline = time.monotonic() + 60
-    while alive(workers):
-        assert time.monotonic() < deadline
-        time.sleep(0.01)
+    wait_for_end(workers)
     if number != signal.SIGKILL:
         assert (result.code, statuses(folder)) == (128 + number, ["finished"] * 2 + ["interrupted"] * 2)
         assert result.err.splitlines()[1:] == [

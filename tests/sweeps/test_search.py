@@ -1,9 +1,11 @@
 import os
 import shlex
 import signal
+from functools import partial
 
 import optuna
 from harness import mlplab, record, train
+from mishaps import fill_disk_at_write, heed_permissions, read_only
 from sweeping import QUICK, config, contents, records, start, statuses, sweep
 
 SEARCH = ("search=optuna", *QUICK)
@@ -51,6 +53,23 @@ def test_default_space_starts_from_the_recipe_and_spares_what_was_typed(tmp_path
     assert len({own["optimizer"]["lr"] for own in configs}) == 3
     assert f"best run is {min('012', key=lambda name: record(folder / name)['val']['rmse'])}." in result.out
     assert (folder / "search.db").exists()
+
+
+def test_a_full_disk_costs_no_trial_and_the_folder_stays_the_searchs_own(tmp_path):
+    overrides = (*SEARCH, "search.trials=2", "hydra.launcher.cores=1")
+    sweep(tmp_path, *overrides, before=partial(fill_disk_at_write, tmp_path / "1", 5)).refused("No space", "repeat")
+    with read_only(tmp_path / "search.db"):
+        sweep(tmp_path, *overrides, before=heed_permissions).refused("search.db cannot be written")
+    sweep(tmp_path, *overrides).ok()
+    assert [trial.state.name for trial in trials(tmp_path)] == ["COMPLETE"] * 2
+
+    before = contents(tmp_path)
+    sweep(tmp_path, *QUICK, "seed=0,1").refused("holds a search")
+    mlplab("train", *QUICK, f"hydra.run.dir={tmp_path}").refused("holds a sweep")
+    for size in (100, 0):
+        os.truncate(tmp_path / "search.db", size)
+        sweep(tmp_path, *overrides).refused("search.db is damaged", "mlplab compare")
+    assert contents(tmp_path) == before
 
 
 def test_time_budget_ends_the_search(tmp_path):

@@ -84,6 +84,7 @@ def test_the_best_epoch_is_what_is_saved(tmp_path):
     result = train(tmp_path, *RANDOM, "scheduler=none", "optimizer.lr=0.3", "dataset.batch_size=8")
     best = checkpoint(tmp_path, "best")
     assert best["epoch"] + 1 == result["best_epochs"][0] < 12
+    assert checkpoint(tmp_path)["epoch"] + 1 == result["epochs"]  # also after epochs that were no better
     assert best["state_dict"]["network.output.weight"].equal(saved_weights(tmp_path)["members.0.network.output.weight"])
     lowest = checkpoint(tmp_path)["callbacks"]["BestEpoch"]["standings"][0]["best_score"]
     assert result["val"]["loss"] == pytest.approx(lowest)
