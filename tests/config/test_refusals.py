@@ -38,6 +38,7 @@ from outside_parts import HERE, loss, network
         ("loss=bce", ["loss=bce", "head=multiclass"]),
         ("dataset=linear metrics=binary", ["metrics=binary"]),
         ("task=binary loss=bce", ["two classes"]),
+        ("dataset=xor task=multilabel", ["task=binary"]),
         ("dataset=iris task=regression", ["classes"]),
         ("dataset=linear task=multiclass", ["numbers"]),
         ("loss.class_weights=[1,2]", ["10 classes"]),

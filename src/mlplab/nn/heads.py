@@ -77,8 +77,8 @@ class MulticlassHead(ClassHead):
         return values.argmax(1, keepdim=True)
 
 
-class MultilabelHead(ClassHead):
-    """One yes-or-no decision per target column; its value is the probability of the column's second class."""
+class YesOrNoHead(ClassHead):
+    """One decision for each target column, between its two classes."""
 
     threshold: Tensor
 
@@ -98,7 +98,16 @@ class MultilabelHead(ClassHead):
         return (values >= self.threshold).long()
 
 
-class BinaryHead(MultilabelHead):
+class MultilabelHead(YesOrNoHead):
+    """A target's value is the probability of its second class."""
+
+    def __init__(self, schema: Schema) -> None:
+        super().__init__(schema)
+        if len(schema.targets) == 1:
+            raise UserError("A multilabel head takes several target columns. Use task=binary for one.")
+
+
+class BinaryHead(YesOrNoHead):
     """One logit, reported as a probability for each of the two classes."""
 
     def __init__(self, schema: Schema) -> None:
