@@ -1,3 +1,4 @@
+import json
 import os
 import shutil
 import signal
@@ -213,3 +214,12 @@ def test_the_pad_reads_a_drawn_digit(visit):
     expect(page.locator(".bar")).to_have_count(10)
     page.get_by_role("button", name="Clear").click()
     expect(page.locator(".answer")).to_have_count(0)
+
+
+def test_an_upload_is_answered_with_what_the_reader_left_out(served):
+    rows = "sepal_length,sepal_width,petal_length,petal_width,Name\n" + "5.1,3.5,1.4,0.2,a\n" * 3
+    for content, count in ((rows + "15.3,10.5,4.2,0.6,合计\n", 1), (rows, 0)):
+        files = {"file": ("mine.csv", content.encode())}
+        notes = served("iris").post("/predict/file?answer=preview", files=files).json()["notes"]
+        assert len(notes) == count and all("合计" in note and "mine.csv" in note for note in notes)
+        assert json.loads(served("iris").post("/predict/file", files=files).headers["X-Notes"]) == notes

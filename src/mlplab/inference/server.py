@@ -3,15 +3,20 @@
 import asyncio
 import io
 import ipaddress
+import json
 import logging
 import re
 import shutil
 import socket
+import sys
 import tempfile
+import threading
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import asdict
 from importlib.metadata import version
+from logging.handlers import BufferingHandler
 from pathlib import Path
 from typing import Annotated, Literal
 
@@ -36,6 +41,7 @@ PAGE = Path(__file__).with_name("page")
 MOST_BYTES = 16 * 2**20
 MOST_FILE_ROWS = 100_000
 PREVIEW_ROWS = 20
+MOST_NOTES = 5
 SMALL_BYTES, SMALL_ROWS = 2**15, 16  # up to here, a thread would cost more than the work
 JSON = "application/json"
 POLICY = "default-src 'self'; img-src 'self' blob: data:; frame-ancestors 'none'"
@@ -112,13 +118,15 @@ def create_app(predictor: Predictor) -> FastAPI:
         file: UploadFile, reading: Annotated[ReadOptions, Depends()], answer: Literal["csv", "preview"] = "csv"
     ) -> Response:
         """An uploaded table with the predictions added, or the prediction for a picture."""
-        batches = _read_upload(predictor, file, reading, file_rows)
+        batches, notes = _read_upload(predictor, file, reading, file_rows)
         if answer == "preview":
-            return Response(pydantic_core.to_json(_preview(predictor, batches), inf_nan_mode="null"), media_type=JSON)
+            preview = _preview(predictor, batches) | {"notes": notes}
+            return Response(pydantic_core.to_json(preview, inf_nan_mode="null"), media_type=JSON)
         writing.write_text(_with_inputs(predictor, batches), stream := io.BytesIO())
         headers = {
             "Content-Disposition": 'attachment; filename="predictions.csv"',
             "X-Unknown-Cells": str(_unknown(batches).total()),
+            "X-Notes": json.dumps(notes),
         }
         return Response(stream.getvalue(), media_type="text/csv", headers=headers)
 
@@ -149,9 +157,23 @@ def create_app(predictor: Predictor) -> FastAPI:
     return app
 
 
-def _read_upload(predictor: Predictor, file: UploadFile, reading: ReadOptions, most: int) -> list[Batch]:
+@contextmanager
+def _reading_notes() -> Iterator[list[logging.LogRecord]]:
+    """What the reader says in this thread, such as the encoding that it guessed."""
+    handler, thread = BufferingHandler(capacity=sys.maxsize), threading.get_ident()
+    handler.addFilter(lambda record: record.thread == thread)
+    (reader := logging.getLogger("mlplab.tables")).addHandler(handler)
+    try:
+        yield handler.buffer
+    finally:
+        reader.removeHandler(handler)
+
+
+def _read_upload(
+    predictor: Predictor, file: UploadFile, reading: ReadOptions, most: int
+) -> tuple[list[Batch], list[str]]:
     name = file.filename or "upload.csv"
-    with tempfile.TemporaryDirectory() as folder:
+    with tempfile.TemporaryDirectory() as folder, _reading_notes() as notes:
         # Of the client's name only the ending reaches the disk, since it tells the format.
         path = Path(folder, "upload" + "".join(re.findall(r"\.[A-Za-z0-9]{1,8}\Z", name)))
         batches, count = [], 0
@@ -167,7 +189,7 @@ def _read_upload(predictor: Predictor, file: UploadFile, reading: ReadOptions, m
             error = error if isinstance(error, UserError) else UserError(describe(error))
             error.args = (str(error).replace(str(path), name),)
             raise refusal_of(error, "file") from error
-    return batches
+    return batches, [note.getMessage().replace(path.name, name[:100]) for note in notes[:MOST_NOTES]]
 
 
 def _with_inputs(predictor: Predictor, batches: Sequence[Batch]) -> Iterator[pl.DataFrame]:
@@ -196,7 +218,8 @@ def serve(predictor: Predictor, listener: socket.socket, host_names: Sequence[st
         # Or any web page could reach this server by pointing a name of its own at 127.0.0.1.
         app.add_middleware(TrustedHostMiddleware, allowed_hosts=["localhost", "127.0.0.1", address, *host_names])
     listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)  # asyncio does this only for its own sockets
-    logging.getLogger("mlplab").setLevel(logging.ERROR)  # notes on clients' files are not for the terminal
+    logging.getLogger("mlplab").addHandler(logging.NullHandler())  # notes on clients' files are not for the terminal
+    logging.getLogger("mlplab").propagate = False
     predictor.values(np.zeros((1, len(predictor.columns))))
     warning = "" if is_local else " Whoever can reach this port can use the model: there is no login."
     print(f"Serving on http://{address}:{port} (Ctrl-C stops it).{warning}", flush=True)

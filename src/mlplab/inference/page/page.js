@@ -124,7 +124,7 @@ async function describePicture(file) {
 }
 
 async function describeTable(file) {
-  const { count, columns, rows, unknown } = await (await upload(file, "preview")).json();
+  const { count, columns, rows, unknown, notes } = await (await upload(file, "preview")).json();
   const outputs = [...model.prediction_columns, ...model.probability_columns].filter((name) => columns.includes(name));
   const order = [...new Set([...outputs, ...columns])];
   const cell = (name, value) =>
@@ -139,6 +139,7 @@ async function describeTable(file) {
   const extent = `${count.toLocaleString("en")} row${count === 1 ? "" : "s"}${count > rows.length ? `; the first ${rows.length} are shown` : ""}`;
   return [
     element("p", {}, download, element("span", { className: "note" }, extent)),
+    ...notes.map(note),
     ...unknownNote(unknown),
     element("div", { className: "scroll" }, element("table", {}, element("tr", {}, ...head), ...body)),
   ];
