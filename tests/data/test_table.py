@@ -210,24 +210,39 @@ def test_a_given_test_file_must_keep_to_the_groups_and_times(tmp_path, key, test
         Table(**files, **{key: key}).load()
 
 
-def test_later_test_rows_leave_no_trace_in_the_model(tmp_path):
-    rows = customers(100).with_columns(time=pl.int_range(pl.len()))
-    other = pl.concat([rows[:80], rows[80:].with_columns(pl.col("x") * 50, plan=pl.lit("new"), flat=7.0)])
+@pytest.mark.parametrize("key", [None, "time", "group"])
+def test_the_test_rows_leave_no_trace_in_the_model(tmp_path, key):
+    rows, split = customers(100).with_columns(at=pl.int_range(pl.len()) // 2), {key: "at"} if key else {}
+    rows.write_csv(tmp_path / "rows.csv")
+    tested = Table(path=str(tmp_path / "rows.csv"), target="Churn", **split).test_rows
+    other = rows.with_columns(rows["x"].scatter(tested, 50.5), rows["plan"].scatter(tested, "new"))
     for name, frame in (("a", rows), ("b", other)):
-        train(tmp_path / name, *arguments(tmp_path, frame), "dataset.target=Churn", "dataset.time=time", *QUICK)
+        typed = (f"dataset.{key}=at" for key in split)
+        train(tmp_path / name, *arguments(tmp_path, frame), "dataset.target=Churn", *typed, *QUICK)
     for file in ("model.json", "weights.safetensors"):
         assert (tmp_path / "a/model" / file).read_bytes() == (tmp_path / "b/model" / file).read_bytes()
 
 
-def test_a_category_of_held_out_rows_alone_is_unknown_to_the_model(tmp_path):
+def test_a_category_of_the_validation_rows_alone_is_unknown_to_the_member(tmp_path):
     rows = customers(100)
     rows.write_csv(tmp_path / "rows.csv")
-    data = Table(path=str(tmp_path / "rows.csv"), target="Churn")
-    plan = rows["plan"].scatter(data.test_rows, "tested").scatter(data.splits(1)[0].val[:5], "validated")
-    train(tmp_path / "run", *arguments(tmp_path, rows.with_columns(plan)), "dataset.target=Churn", *QUICK)
-    rows[[0] * 4].with_columns(plan=pl.Series(["tested", "validated", "new", "gold"])).write_csv(tmp_path / "new.csv")
-    *unknown, known = predictions(tmp_path / "run", tmp_path / "new.csv")["probability_Yes"]
-    assert unknown == pytest.approx([unknown[0]] * 3) and known != pytest.approx(unknown[0])
+    validated = Table(path=str(tmp_path / "rows.csv"), target="Churn").splits(1)[0].val[:5]
+    rows = rows.with_columns(rows["plan"].scatter(validated, "validated"))
+    train(tmp_path / "run", *arguments(tmp_path, rows), "dataset.target=Churn", *QUICK)
+    rows[[0] * 3].with_columns(plan=pl.Series(["validated", "new", "gold"])).write_csv(tmp_path / "new.csv")
+    held_out, new, known = predictions(tmp_path / "run", tmp_path / "new.csv")["probability_Yes"]
+    assert held_out == pytest.approx(new) and known != pytest.approx(new)
+
+
+def test_a_sweep_over_splits_gives_each_its_own_categories(tmp_path):
+    rows = arguments(tmp_path, customers(100).with_columns(plan=pl.format("p{}", pl.int_range(pl.len()) // 2)))
+    typed = (*rows, "dataset.target=Churn", "report=false", *QUICK)
+    mlplab("train", "-m", *typed, "dataset.split_seed=0,1", f"hydra.sweep.dir={tmp_path / 'sweep'}").ok()
+    runs = [file.parent for file in (tmp_path / "sweep").glob("*/config.yaml")]
+    assert len(runs) == 2 and len({record(run)["data_hash"] for run in runs}) == 1
+    for run in runs:
+        alone = Table(path=str(tmp_path / "rows.csv"), target="Churn", split_seed=config(run)["dataset"]["split_seed"])
+        assert load_model(run).model.blueprint.schema == alone.rows.schema
 
 
 def test_a_date_column_suggests_a_time_split(tmp_path):

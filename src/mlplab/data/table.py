@@ -5,7 +5,7 @@ import shlex
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 import polars as pl
@@ -23,7 +23,7 @@ from mlplab.data.table_base import (
     usable_rows,
 )
 from mlplab.data.table_given_test import read_test
-from mlplab.data.table_splits import ByTime, group_keys, number_groups
+from mlplab.data.table_splits import group_keys, number_groups
 from mlplab.errors import UserError
 from mlplab.nn.heads import Outcome
 from mlplab.nn.model import Part
@@ -39,13 +39,11 @@ GROUP_NAME = re.compile(r"(?i:(^|[\W_])id)$|[a-z](ID|Id)$")
 
 @dataclass(kw_only=True)
 class TableRows(FileRows):
-    task: str
+    understood: LabelledTable  # of the rows of dataset.path
     fingerprints: np.ndarray
 
 
 class Table(FileDataModule):
-    rows: TableRows
-
     def __init__(
         self,
         task: str = "auto",
@@ -76,7 +74,7 @@ class Table(FileDataModule):
         keys = None if group is None else group_keys(frame[group])
         is_date = any(column.name == time and column.kind == "date" for column in table.schema.inputs)
         time_column, times = (None, None) if time is None else read_times(frame[time], self.options, is_date)
-        lines = [self.file_line(frame)]
+        file_line = self.file_line(frame)
         del frame  # its text can take more memory than all that follows
 
         kept, left_out = usable_rows(table.targets, times)
@@ -84,7 +82,6 @@ class Table(FileDataModule):
         inputs, targets = table.inputs[kept], table.targets[kept]
         groups = None if keys is None else number_groups(keys)[kept]
         times = None if times is None else times[kept]
-        counted = np.arange(len(kept))
         if self.test_path:
             # The lines to skip and the sheet describe dataset.path alone.
             options = self.options if self.test_path == self.path else replace(self.options, skip=None, sheet=None)
@@ -92,31 +89,34 @@ class Table(FileDataModule):
             test.refuse_overlap(None if keys is None else keys.gather(kept), times)
             inputs, targets = np.concatenate([inputs, test.inputs]), np.concatenate([targets, test.targets])
             left_out += test.lines
-        elif times is not None:
-            counted = ByTime.of(times, groups).hold_out(counted, self.test_size, "dataset.test_size").train
-        fingerprints = _fingerprints(inputs)  # before rare categories become alike
-        # Runs that differ in split_seed share these rows, so a split by chance cannot narrow the list. There it only
-        # reserves slots: each member takes a category for unknown unless its own training rows repeat it.
-        schema = narrow_vocabularies(table.schema, inputs, counted)
-        table = replace(table, schema=schema, inputs=inputs[: len(kept)], targets=targets[: len(kept)])
-        lines += column_lines(table) + left_out
+        inputs, targets = np.ascontiguousarray(inputs), np.ascontiguousarray(targets)
         return TableRows(
-            schema,
-            torch.from_numpy(np.ascontiguousarray(inputs)),
-            torch.from_numpy(np.ascontiguousarray(targets)),
+            table.schema,
+            torch.from_numpy(inputs),
+            torch.from_numpy(targets),
             given_test_rows=len(inputs) - len(kept),
             groups=groups,
             times=times,
-            lines=lines,
-            task=table.task,
-            fingerprints=fingerprints,
+            lines=[file_line, *left_out],
+            understood=replace(table, inputs=inputs[: len(kept)], targets=targets[: len(kept)]),
+            fingerprints=_fingerprints(inputs),
         )
+
+    @cached_property
+    def rows(self) -> TableRows:  # type: ignore[override]
+        """With the categories that recur outside the test set. The digest stays the file's, whatever the split."""
+        self.rows = rows = cast(TableRows, super().rows)  # the split looks at them
+        _ = rows.digest
+        rows.schema = narrow_vocabularies(rows.schema, rows.inputs.numpy(), self.fitting_rows)
+        narrowed = replace(rows.understood.schema, inputs=rows.schema.inputs)
+        rows.lines[1:1] = column_lines(replace(rows.understood, schema=narrowed))
+        return rows
 
     def preprocessor(self) -> Part:
         return Part(TableFeatures)
 
     def implied_overrides(self, config: dict[str, Any]) -> list[str]:
-        task = self.rows.task
+        task = self.rows.understood.task
         recipe = table_recipe.overrides(task, self.rows.schema, len(self.fitting_rows), config)
         implied = {"task": task} | dict(override.split("=", 1) for override in recipe)
         if int(implied.get("folds", 1)) > self.most_folds:
