@@ -112,6 +112,14 @@ def test_a_write_that_is_not_allowed_is_named_and_the_model_stays(original, run)
     assert rates[5] > rates[1] / 20  # the schedule has stretched past its first end
 
 
+def test_a_checkpoint_is_found_as_typed_and_a_refusal_leaves_the_working_folder(run, tmp_path):
+    run.rename(tmp_path / "epoch=3 (1)")
+    (here := tmp_path / "here").mkdir()
+    mlplab("train", "resume=~/epoch=3 (1)/checkpoints/last.ckpt", cwd=here, env={"HOME": tmp_path}).ok()
+    mlplab("train", "model.dropout=2", "hydra.run.dir=.", cwd=here).refused("model.dropout")
+    assert not list(here.iterdir())
+
+
 def test_a_new_monitor_is_not_held_to_the_old_ones_best(tmp_path):
     train(tmp_path, *RECIPE, "callbacks=best_accuracy")
     mlplab("train", f"resume={tmp_path}", "trainer.max_epochs=4", "callbacks.early_stopping.monitor=loss").ok()

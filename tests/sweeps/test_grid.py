@@ -1,10 +1,27 @@
 import pytest
 import torch
 from harness import mlplab, record, train
+from hydra.core.override_parser.overrides_parser import OverridesParser
 from sweeping import QUICK, config, contents, curve, records, statuses, sweep
 from weights import saved_weights
 
+from mlplab.sweeps.grid import choices
+
 ONE_CORE = "hydra.launcher.cores=1"
+FAULTY = """
+import os
+from lightning.pytorch import Callback
+
+class Fault(Callback):
+    def __init__(self, kind):
+        self.kind = kind
+
+    def on_train_start(self, trainer, module):
+        if self.kind == "die":
+            os.kill(os.getpid(), 9)
+        if self.kind == "raise":
+            raise KeyError(f"gone {module.runs[0].config['seed']}")
+"""
 
 
 @pytest.mark.parametrize(
@@ -56,19 +73,27 @@ def test_failed_job_is_recorded_and_a_second_start_redoes_nothing(tmp_path, laun
 
 
 def test_worker_that_dies_or_raises_costs_only_its_own_job(tmp_path):
-    (tmp_path / "faulty.py").write_text(
-        "import os\nfrom lightning.pytorch import Callback\n\n"
-        "class Fault(Callback):\n"
-        "    def __init__(self, kind): self.kind = kind\n"
-        "    def on_train_start(self, *_):\n"
-        "        if self.kind == 'die': os.kill(os.getpid(), 9)\n"
-        "        if self.kind == 'raise': raise KeyError('gone')\n"
-    )
+    (tmp_path / "faulty.py").write_text(FAULTY)
     fault = ("+callbacks.fault._target_=faulty.Fault", "+callbacks.fault.kind=die,raise,none")
     result = sweep(tmp_path / "sweep", *QUICK, *fault, ONE_CORE, env={"PYTHONPATH": tmp_path})
     assert (result.code, statuses(tmp_path / "sweep")) == (1, ["failed", "failed", "finished"])
     assert "died with code -9" in result.out
-    assert "KeyError: 'gone'" in (tmp_path / "sweep" / "1" / "train.log").read_text()
+    assert "KeyError: 'gone 0'" in (tmp_path / "sweep" / "1" / "train.log").read_text()
+
+
+def test_basic_launcher_shows_every_failure_and_logs_it_with_its_job(tmp_path):
+    (tmp_path / "faulty.py").write_text(FAULTY)
+    fault = ("+callbacks.fault._target_=faulty.Fault", "+callbacks.fault.kind=raise", "hydra/launcher=basic")
+    result = sweep(tmp_path / "sweep", *QUICK, *fault, "seed=0,1", env={"PYTHONPATH": tmp_path})
+    assert (result.code, statuses(tmp_path / "sweep")) == (1, ["failed", "failed"])
+    for job in "01":
+        assert f"gone {job}" in result.out
+        assert f"gone {job}" in (tmp_path / "sweep" / job / "train.log").read_text()
+
+
+def test_a_range_of_fractions_has_the_values_one_would_type():
+    (override,) = OverridesParser.create().parse_overrides(["model.dropout=range(0,0.35,0.1)"])
+    assert choices(override) == [f"model.dropout={value}" for value in (0.0, 0.1, 0.2, 0.3)]
 
 
 def test_folders_can_be_named_after_the_overrides(tmp_path):
@@ -102,6 +127,9 @@ def test_experiment_file_can_hold_the_sweep_and_ask_for_each_jobs_folder(tmp_pat
         (["seed=0,1", "hydra.sweep.subdir=same"], ["one folder"]),
         (["seed=0,1", "dataset=table", "dataset.path=absent.csv"], ["absent.csv"]),
         (["search=optuna", "optimizer.lrr=interval(0.1,0.3)"], ["Did you mean optimizer.lr?"]),
+        (["search=optuna", "search.trials=2,3"], ["search.trials", "one value"]),
+        (["search=optuna", "search.space=3"], ["search.space", "list of ranges"]),
+        (["search=optuna", "model.hidden=range(1,1000000)"], ["100,000", "interval"]),
         (["search=optuna", "seed=0,1"], ["seed cannot be searched"]),
         (["search=optuna", "hydra/launcher=submitit_local"], ["search=optuna", "submitit_local"]),
     ],

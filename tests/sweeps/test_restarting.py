@@ -58,12 +58,12 @@ def test_stopped_sweep_leaves_no_worker_and_redoes_only_the_rest(tmp_path, numbe
 
 def test_other_settings_or_data_never_count_as_done_or_overwrite(tmp_path):
     table, folder = tmp_path / "données 1.csv", tmp_path / "sweep"
-    rows = "x,y\n" + "".join(f"{x / 7},{'ab'[x > 30]}\n" for x in range(60))
+    rows = "x,${oc.env:HOME}\n" + "".join(f"{x / 7},{'ab'[x > 30]}\n" for x in range(60))
     table.write_text(rows)
     data = (
         "dataset=table",
         f"dataset.path={table}",
-        "dataset.target=y",
+        "dataset.target=${oc.env:HOME}",
         "model=mlp",
         "folds=1",
         "trainer.max_epochs=2",

@@ -97,7 +97,8 @@ class RunFolder:
             if [file.name for file in self.path.iterdir()] == [LOCK]:
                 with FileLock(self.path / LOCK, blocking=False):
                     (self.path / LOCK).unlink()
-            self.path.rmdir()
+            if not self.path.samefile(Path.cwd()):  # the user's shell is in it
+                self.path.rmdir()
 
     def _read(self, file: Path, parse: Callable[[str], Any], cure: str) -> Any:
         try:

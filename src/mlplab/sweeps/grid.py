@@ -5,7 +5,7 @@ import math
 from collections.abc import Sequence
 from pathlib import Path
 
-from hydra.core.override_parser.types import Override
+from hydra.core.override_parser.types import Override, RangeSweep
 from hydra.core.utils import JobReturn, JobStatus
 from hydra.plugins.launcher import Launcher
 
@@ -51,6 +51,10 @@ def choices(override: Override) -> list[str]:
     values = list(itertools.islice(override.sweep_string_iterator(), MOST_JOBS + 1))
     if not values:
         raise UserError(f"{override.input_line} has no values. Give it at least one.")
+    if len(values) > MOST_JOBS:
+        raise UserError(f"{override.input_line} has more than {MOST_JOBS:,} values. Narrow it, or search an interval.")
+    if isinstance(span := override.value(), RangeSweep) and float in map(type, (span.start, span.stop, span.step)):
+        values = [repr(float(f"{float(value):.12g}")) for value in values]  # or 0.3 would be 0.30000000000000004
     return [f"{override.get_key_element()}={value}" for value in values]
 
 

@@ -19,6 +19,7 @@ from mlplab.config.composing import Request, refuse_shadowed
 from mlplab.errors import UserError
 from mlplab.runs.folder import Config, RunFolder
 from mlplab.runs.settings import flatten
+from mlplab.tables.schema import Schema
 
 
 @dataclass(frozen=True)
@@ -31,6 +32,7 @@ class Size:
     batch_size: int
     data_bytes: int
     accelerator: str  # as trainer.accelerator, but "cpu" where there is no other
+    schema: Schema | None = None  # jobs in one stack share their rows
 
 
 @dataclass

@@ -9,9 +9,11 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from omegaconf import OmegaConf
+
 from mlplab.analysis.comparison import load_run
 from mlplab.config.arguments import key_of
-from mlplab.config.checks import NULL, POSITIVE, SEED, SWITCH, whole
+from mlplab.config.checks import NULL, POSITIVE, SEED, SWITCH, Rule, whole
 from mlplab.errors import UserError
 from mlplab.runs.folder import RunFolder
 from mlplab.runs.settings import flatten
@@ -24,7 +26,15 @@ from mlplab.sweeps.space import Space
 from mlplab.sweeps.stacking import Stack, fixed_threads
 from mlplab.sweeps.study import Study, damaged, plain_storage_errors
 
-RULES = {"search.trials": whole(1), "search.minutes": POSITIVE | NULL, "search.prune": SWITCH, "search.seed": SEED}
+RULES = {
+    "search.trials": whole(1),
+    "search.minutes": POSITIVE | NULL,
+    "search.prune": SWITCH,
+    "search.seed": SEED,
+    "search.space": Rule(
+        lambda lines: OmegaConf.is_list(lines) and all(isinstance(line, str) for line in lines), "a list of ranges"
+    ),
+}
 
 
 def run_search(sweep: Sweep, arguments: Sequence[str], launcher: Any) -> None:
@@ -35,7 +45,11 @@ def run_search(sweep: Sweep, arguments: Sequence[str], launcher: Any) -> None:
         )
     check_settings(sweep.config, RULES)
     last = {key_of(argument): argument for argument in arguments}
-    typed = sweep.parse([argument for key, argument in last.items() if key.partition(".")[0] != "search"])
+    given = sweep.parse(list(last.values()))
+    typed = [override for override in given if override.key_or_group.partition(".")[0] != "search"]
+    for override in given:
+        if override.is_sweep_override() and override not in typed:
+            raise UserError(f"{override.key_or_group} is a setting of the search itself. Give it one value.")
     fixed = [str(override.input_line) for override in typed if not override.is_sweep_override()]
     space = Space([override for override in typed if override.is_sweep_override()])
     (recipe,) = sweep.plan([fixed])

@@ -28,7 +28,8 @@ Training = tuple[Config, Config, RunFolder]  # a job's config, its source and it
 
 
 def rows_key(source: Config) -> str:
-    return alike_but_for(source, "split_seed", "batch_size")
+    free = () if "test_path" in source else ("split_seed",)  # a table lists the categories of its own split
+    return alike_but_for(source, "batch_size", *free)
 
 
 _loaded: dict[str, Rows] = {}  # the rows that were used last
@@ -83,6 +84,7 @@ def _measure(config: Config, data: DataModule) -> Size:
         batch_size=min(data.batch_size, split_rows[0][0]),
         data_bytes=data.rows.inputs.nbytes,
         accelerator=config["trainer"]["accelerator"] if has_gpu else "cpu",
+        schema=data.rows.schema,
     )
 
 

@@ -21,11 +21,13 @@ from mlplab.training.runs import Run
 
 class _FileWriter(FileWriter):
     def __init__(self, folder: Path) -> None:
-        self.event_writer = EventFile(folder)  # type: ignore[assignment]
+        self.event_writer = EventFile(folder)
 
 
 class _SummaryWriter(SummaryWriter):
     """Each event is in the file when the call returns, so there is nothing to flush or close."""
+
+    file_writer: Any
 
     def _get_file_writer(self) -> Any:
         if self.file_writer is None:
