@@ -7,11 +7,11 @@ from typing import Any
 from lightning.pytorch import Callback, Trainer
 
 from mlplab.interrupts import Interrupted
+from mlplab.runs.own_code import locate
 from mlplab.runs.record import Record
 from mlplab.sweeps.planning import Plan
 from mlplab.sweeps.restarting import final_record, refuse_other_run
 from mlplab.sweeps.work import Report, settled, train
-from mlplab.training.parts import locate
 
 STAGES = 4  # a trial is judged after each quarter of its epochs but the last
 Curve = dict[int, float]  # the monitor on the validation rows, by stage
