@@ -193,6 +193,17 @@ def test_legacy_encodings(tmp_path, encoding, words):
     assert [*frame.columns, *frame[:2, 0]] == words
 
 
+@pytest.mark.parametrize("word", ["Tromsø", "A Coruña", "£10 to £20", "Forlì", "München", "µg"])
+def test_a_few_western_accents_are_read_right_or_asked_about(tmp_path, word):
+    path = saved(tmp_path, text([[("other", word)[i % 2], i * 37.25] for i in range(40)], ["a", "b"]).encode("cp1252"))
+    try:
+        frame = read_table(path)
+    except UserError as error:
+        assert "dataset.encoding" in str(error)
+        frame = read_table(path, ReadOptions(encoding="cp1252"))
+    assert frame[1, 0] == word
+
+
 @pytest.mark.parametrize(("encoding", "sample"), [("cp1252", 2**20), ("utf-8", 2**20), ("utf-8", 1000)])
 def test_an_accent_far_down_is_read(tmp_path, monkeypatch, encoding, sample):
     monkeypatch.setattr(delimited, "SAMPLE_BYTES", sample)

@@ -35,6 +35,8 @@ ENCODINGS = (
     *("ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32"),
     *("cp1252", "cp1250", "cp1251", "gb18030", "big5", "cp932", "cp949"),
 )
+# Among numbers chardet is never sure. Its other weak guesses are often Western accents, so they are asked about.
+TRUSTED_GUESSES, LEAST_CONFIDENCE = ("Windows-1252", "Windows-1251"), 0.05
 
 
 @contextmanager
@@ -64,8 +66,14 @@ def _encoding(path: Path) -> str:
             f"{path} is not a table in CSV, TSV, Parquet or Excel format. Check its ending; if it is text, "
             f"name its encoding, as in {setting('encoding', 'cp1252')}."
         )
-    if not encoding.lower().startswith("utf"):
-        log.warning(f"{path.name} is read as {encoding}. If letters look wrong, set {setting('encoding', 'NAME')}.")
+    if encoding.lower().startswith("utf"):
+        return encoding
+    if encoding not in TRUSTED_GUESSES and found["confidence"] < LEAST_CONFIDENCE:
+        raise UserError(
+            f"{path} has too few letters to show its encoding, which may be cp1252 (Western) or {encoding}. "
+            f"Save it as CSV UTF-8, or set {setting('encoding', 'NAME')}."
+        )
+    log.warning(f"{path.name} is read as {encoding}. If letters look wrong, set {setting('encoding', 'NAME')}.")
     return encoding
 
 
