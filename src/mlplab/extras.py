@@ -12,6 +12,9 @@ def import_extra(module: str, extra: str) -> Any:
     try:
         return import_module(module)
     except ModuleNotFoundError as error:
-        # This very Python has mlplab already, from wherever it came, so pip adds only the extra's packages.
-        command = shlex.join([sys.executable, "-m", "pip", "install", f"mlplab[{extra}]"])
-        raise UserError(f"This needs {error.name}. Run: {command}") from error
+        raise UserError(f"This needs {error.name}. {how_to_install(extra)}") from error
+
+
+def how_to_install(extra: str) -> str:
+    """This very Python has mlplab already, from wherever it came, so pip adds only the extra's packages."""
+    return f"Run: {shlex.join([sys.executable, '-m', 'pip', 'install', f'mlplab[{extra}]'])}"
