@@ -6,6 +6,7 @@ import pytest
 import torch
 from harness import mlplab, require, train
 from outside_parts import HERE, callback, network
+from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 from torch.nn import functional
 from weights import assert_same_weights, checkpoint
 
@@ -132,6 +133,12 @@ def test_python_that_a_trace_would_freeze_takes_the_standard_loop(tmp_path, name
 def test_a_schedule_spans_the_run_however_often_it_steps(tmp_path, interval):
     train(tmp_path, *IRIS, "scheduler=cosine", "scheduler.final=0.5", "optimizer.lr=0.02", interval)
     assert checkpoint(tmp_path)["optimizer_states"][0]["param_groups"][0]["lr"] == pytest.approx(0.01, rel=0.03)
+
+
+def test_a_lengthened_run_goes_on_at_the_stretched_schedules_rate(tmp_path):
+    train(tmp_path, *IRIS, "scheduler=cosine", "scheduler.final=0", "optimizer.lr=0.02", "trainer.max_epochs=2")
+    mlplab("train", f"resume={tmp_path}", "trainer.max_epochs=4").ok()
+    assert EventAccumulator(str(tmp_path)).Reload().Scalars("lr")[2].value == pytest.approx(0.01)
 
 
 def test_regression_stays_in_float32(tmp_path):

@@ -27,6 +27,7 @@ class FastModule(MLPModule):
     """Takes its batches with a leading step axis, and leaves Lightning's loop nothing to do but count."""
 
     def on_train_start(self) -> None:
+        super().on_train_start()
         self._steps: dict[int, Step] = {}  # by the rows in a batch
         self._blocks: dict[torch.Size, Step] = {}
         self._traced_settings: object = None

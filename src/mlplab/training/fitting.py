@@ -106,13 +106,9 @@ class Fitting:
         if self.obstacle:
             log.info("Using Lightning's standard loop because of %s.", self.obstacle)
         last = self.runs[0].folder.last_checkpoint
-        try:
-            with using_threads(self.hardware.threads), refusing_misconfiguration():
-                resumed_from = last if self.epochs_done else None
-                self.trainer.fit(self.module, datamodule=self.first.data, ckpt_path=resumed_from, weights_only=True)
-        finally:
-            for logger in self.loggers.values():
-                logger.finalize("success")
+        with using_threads(self.hardware.threads), refusing_misconfiguration():
+            resumed_from = last if self.epochs_done else None
+            self.trainer.fit(self.module, datamodule=self.first.data, ckpt_path=resumed_from, weights_only=True)
         if self.trainer.world_size > 1:
             self.best.load_state_dict(read_checkpoint(last)["callbacks"][BEST_EPOCH])
         else:

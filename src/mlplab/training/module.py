@@ -7,7 +7,7 @@ import torch
 from lightning.pytorch import LightningModule
 from torch import Tensor, nn
 from torch.optim import Optimizer
-from torch.optim.lr_scheduler import ReduceLROnPlateau
+from torch.optim.lr_scheduler import LambdaLR, ReduceLROnPlateau
 
 from mlplab.data.batches import Batch, share_done
 from mlplab.data.seeding import derive_seed, seed_globally
@@ -48,6 +48,13 @@ class MLPModule(LightningModule):
 
     def by_member(self, *tensors: Tensor) -> Sequence[Tensor]:
         return tensors if self.stacked else [tensor[None] for tensor in tensors]
+
+    def on_train_start(self) -> None:
+        # A checkpoint brings back the rate at which the old schedule stood, and the run may have grown longer.
+        if self.current_epoch and isinstance(schedule := self.lr_schedulers(), LambdaLR):
+            groups = schedule.optimizer.param_groups
+            for group, full_rate, share in zip(groups, schedule.base_lrs, schedule.lr_lambdas, strict=True):
+                group["lr"] = full_rate * share(schedule.last_epoch)
 
     def on_train_epoch_start(self) -> None:
         seed = derive_seed("epoch", self.runs[0].config["seed"], self.current_epoch, self.global_rank)
