@@ -53,6 +53,8 @@ def test_loose_files_cross_validate_report_predict_and_export(tmp_path):
     assert (run / "report.html").exists()
 
     predictions(run, cwd=tmp_path).refused("Residual", "--code")
+    predictions(run, "--code", "./conf", cwd=tmp_path).refused("neither")
+    predictions(run, "--code", shutil.copy(EXAMPLE / "rings.py", tmp_path / "json.py")).refused("Rename")
     assert labels(predictions(run, "--code", tmp_path / "rings.py")) == ["outer", "inner"]
     assert "matthews" in mlplab("evaluate", run, "rows.csv", *code, cwd=tmp_path).ok().out
     mlplab("export", run, "-o", "model.onnx", *code, cwd=tmp_path).ok()

@@ -8,6 +8,7 @@ import yaml
 from harness import real_data
 
 from mlplab.config.composing import CONF, Request
+from mlplab.errors import UserError
 from mlplab.training.experiment import Experiment
 from mlplab.training.fitting import optimization_of
 
@@ -37,6 +38,13 @@ def test_every_dataset_takes_every_optimizer_and_schedule_as_written(dataset):
         before.backward()
         optimizer.step()
         assert fold.loss(network(features), targets) < before
+
+
+def test_an_own_dataset_may_give_a_familiar_key_another_meaning():
+    own = ("dataset=xor", "dataset._target_=own.Data")
+    assert Request((*own, "dataset.noise=gaussian")).compose()["dataset"]["noise"] == "gaussian"
+    with pytest.raises(UserError, match="batch_size"):
+        Request((*own, "dataset.batch_size=0")).compose()
 
 
 def test_a_classic_experiment_inherits_nothing_from_the_tuned_recipe():

@@ -98,6 +98,10 @@ RULES: dict[str, Rule] = {
 }
 # Sections whose keys are arguments of an object, and are checked against its signature when it is built.
 OPEN_SECTIONS = ("dataset", "model", "head", "loss", "optimizer", "scheduler", "augment", "trainer", "callbacks")
+READ_BY_MLPLAB = {  # whichever class their section names
+    *("dataset.batch_size", "dataset.scaling", "dataset.val_size", "dataset.test_size", "dataset.split_seed"),
+    *("optimizer.lr", "scheduler.interval", "scheduler.early_stopping_from"),
+}
 REQUIRED_KEYS = {
     **dict.fromkeys(("dataset", "model", "loss"), ("_target_",)),
     "head": ("_target_", "task"),
@@ -129,7 +133,7 @@ def _check_own_files(config: Config) -> None:
 def _is_outside(config: Config, key: str) -> bool:
     """A user's own class may give a familiar name another meaning."""
     section = config[key.partition(".")[0]]
-    target = section.get("_target_") if isinstance(section, dict) and not key.startswith("dataset.") else None
+    target = section.get("_target_") if isinstance(section, dict) and key not in READ_BY_MLPLAB else None
     return bool(target) and not str(target).startswith(("mlplab.", "torch."))
 
 

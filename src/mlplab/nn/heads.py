@@ -6,6 +6,7 @@ import torch
 from torch import Tensor, nn
 
 from mlplab.errors import UserError
+from mlplab.nn.standardising import offset_and_spread
 from mlplab.tables.schema import Schema
 
 
@@ -138,9 +139,7 @@ class RegressionHead(Head):
         self.register_buffer("spread", torch.ones(self.outputs, dtype=torch.float64))
 
     def fit(self, targets: Tensor) -> None:
-        spread, offset = torch.std_mean(targets, 0, correction=0)
-        self.offset.copy_(offset)
-        self.spread.copy_(torch.where(spread > 0, spread, 1.0))
+        self.offset, self.spread = offset_and_spread(targets.double())
 
     def encode(self, targets: Tensor) -> Tensor:
         return ((targets - self.offset) / self.spread).float()

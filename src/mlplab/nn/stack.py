@@ -19,7 +19,6 @@ class Stack(nn.Module):
         self.members = copy.deepcopy(modules[0])
         parameters, buffers = stack_module_state(list(modules))
         stacked = parameters | buffers
-        self.stateless = not stacked
         for name, tensor in self._tensors().items():
             tensor.data = stacked[name].detach()
         for module in self.members.modules():
@@ -36,8 +35,7 @@ class Stack(nn.Module):
         return torch.vmap(self._call, randomness="different")(self._tensors(), *inputs)
 
     def call_member(self, member: int, *inputs: Tensor) -> Tensor:
-        tensors = {} if self.stateless else self._tensors()
-        return self._call({name: tensor[member] for name, tensor in tensors.items()}, *inputs)
+        return self._call({name: tensor[member] for name, tensor in self._tensors().items()}, *inputs)
 
 
 class InTurn(Stack):

@@ -14,7 +14,7 @@ from mlplab.errors import UserError, first_line, suggest
 def locate(path: str, key: str) -> Any:
     """The class or function that `module.name` names. `key` is the setting that gave the path."""
     module_name, _, name = str(path).rpartition(".")
-    if not all(part.isidentifier() for part in (*module_name.split("."), name)):
+    if not (module_name and _is_dotted(str(path))):
         raise UserError(f"{key}={path} names no class or function. Write MODULE.NAME, such as my_file.MyClass.")
     module = _imported(module_name, f"{key} names {path}")
     if not hasattr(module, name):
@@ -24,17 +24,26 @@ def locate(path: str, key: str) -> Any:
     return getattr(module, name)
 
 
-def parts_in(modules: Iterable[str]) -> list[Callable[..., Any]]:
+def parts_in(names: Iterable[str]) -> list[Callable[..., Any]]:
     """The classes and functions of these `.py` files or modules, which the user has named on the command line."""
-    parts: list[Callable[..., Any]] = []
-    for name in modules:
-        if (file := Path(name).expanduser()).suffix == ".py":
-            if not file.is_file():
-                raise UserError(f"--code {name}: there is no such file.")
-            _search_also(file.absolute().parent)
-            name = file.stem
-        parts += filter(callable, vars(_imported(name, f"--code names {name}")).values())
-    return parts
+    return [part for name in names for part in vars(_named_module(name)).values() if callable(part)]
+
+
+def _named_module(name: str) -> ModuleType:
+    file, wanted_by = Path(name).expanduser(), f"--code names {name}"
+    if file.suffix != ".py" and _is_dotted(name):
+        return _imported(name, wanted_by)
+    if file.suffix != ".py" or not file.is_file():
+        raise UserError(f"{wanted_by}, which is neither a .py file nor a module. Check the path.")
+    _search_also(file.absolute().parent)
+    module = _imported(file.stem, wanted_by)
+    if Path(getattr(module, "__file__", None) or "").resolve() != file.resolve():
+        raise UserError(f"{wanted_by}, but Python has another module called {file.stem}. Rename the file.")
+    return module
+
+
+def _is_dotted(name: str) -> bool:
+    return all(part.isidentifier() for part in name.split("."))
 
 
 def _imported(name: str, wanted_by: str) -> ModuleType:
