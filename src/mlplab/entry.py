@@ -49,7 +49,6 @@ def run_job(composed: DictConfig) -> float | None:
     except (UserError, OSError) as error:
         sys.exit(f"Error: {describe(error)}")  # Hydra would add lines of its own to an Exception
     finally:
-        if composed.resume is None:
-            folder.remove_if_empty()
+        folder.remove_if_empty()
     print_summary(trained, data)
     return None

@@ -7,9 +7,9 @@ import numpy as np
 from tensorboard.backend.event_processing.event_file_loader import LegacyEventFileLoader
 from tensorboard.compat.proto.event_pb2 import Event, SessionLog
 from tensorboard.compat.proto.summary_pb2 import Summary
-from tensorboard.summary.writer.event_file_writer import EventFileWriter
 
 from mlplab.analysis.page import Picture
+from mlplab.runs.event_file import EventFile
 from mlplab.runs.folder import RunFolder
 
 EVENTS, FIGURES = "events.out.tfevents.*", ".figures"
@@ -36,9 +36,8 @@ def write_figures(folder: RunFolder, pictures: Sequence[Picture], epoch: int) ->
     """In a file of their own, so that a second report replaces the first's and the curves stay quick to read."""
     for file in folder.path.glob(EVENTS + FIGURES):
         file.unlink()
-    writer = EventFileWriter(str(folder.path), filename_suffix=FIGURES)
+    writer = EventFile(folder.path, FIGURES)
     for picture in pictures:
         image = Summary.Image(width=picture.size[0], height=picture.size[1], encoded_image_string=picture.png)
         summary = Summary(value=[Summary.Value(tag=f"report/{picture.name}", image=image)])
         writer.add_event(Event(step=epoch, summary=summary))
-    writer.close()
