@@ -46,7 +46,9 @@ class Rows:
 
     @cached_property
     def digest(self) -> str:
-        digest = hashlib.sha256(json.dumps([self.schema.to_json(), self.given_test_rows]).encode())
+        """Not of the whole schema, or a release that gives it a field would disown every earlier run."""
+        columns = [(each.name, each.kind, each.categories) for each in (*self.schema.inputs, *self.schema.targets)]
+        digest = hashlib.sha256(json.dumps([columns, self.given_test_rows]).encode())
         for tensor in (self.inputs, self.targets):
             digest.update(tensor.contiguous().numpy().data)
         return digest.hexdigest()[:16]
