@@ -23,7 +23,7 @@ from mlplab.training.experiment import build_data
 
 pytestmark = pytest.mark.filterwarnings("ignore:::sklearn")
 
-DRAWS = int(os.environ.get("MLPLAB_DRAWS", 5))
+DRAWS = int(os.environ.get("MLPLAB_DRAWS", 6))
 UNFILTERED = 0.15  # the share of the draws that pair options blindly, and so may be refused
 TABLE_TARGETS = {
     "binary": ["churn"],
