@@ -11,6 +11,7 @@ from yaml import YAMLError
 
 from mlplab.config.arguments import HOW_TO_SET
 from mlplab.errors import first_line, suggest
+from mlplab.extras import how_to_install
 from mlplab.runs.settings import flatten
 
 GLOBAL_PACKAGE = "Start the file with the line `# @package _global_`."
@@ -27,6 +28,8 @@ def explain(error: Exception, conf: Path) -> str:
         return f"{error.override} is not a setting. {HOW_TO_SET}{as_file}"
     if isinstance(error, MissingConfigException) and error.options and error.missing_cfg_file:
         group, _, option = error.missing_cfg_file.rpartition("/")
+        if group == "hydra/launcher" and option in ("submitit_slurm", "submitit_local"):
+            return f"This needs submitit. {how_to_install('slurm')}"
         if (own := Path("conf", group, f"{option}.yaml")).exists():
             return f"There is no built-in {group} called {option}. To use {own}, add --config-dir conf."
         return f"There is no {group} called {option}. {suggest(option, error.options)}"
