@@ -1,0 +1,135 @@
+seed: 0
+folds: 2
+resume: null
+report: false
+calibrate: true
+threshold:
+  recall: null
+  precision: null
+  miss_cost: null
+  false_alarm_cost: null
+dataset:
+  batch_size: 120
+  scaling: standard
+  test_size: 0.2
+  val_size: 0.25
+  split_seed: 0
+  positive: null
+  _target_: mlplab.data.table.Table
+  path: churn.csv
+  target: Churn
+  task: binary
+  test_path: null
+  group: null
+  time: null
+  drop: null
+  numbers: null
+  categories: null
+  booleans: null
+  dates: null
+  encoding: null
+  separator: null
+  decimal: null
+  header: null
+  skip: null
+  date_format: null
+  sheet: null
+speed:
+  fast: true
+  threads: auto
+  cuda_graph: true
+  compile: false
+trainer:
+  max_epochs: 2
+  accelerator: auto
+  devices: 1
+  strategy: auto
+  precision: auto
+  max_steps: -1
+  gradient_clip_val: null
+  accumulate_grad_batches: 1
+  limit_train_batches: null
+  overfit_batches: 0.0
+  fast_dev_run: false
+  num_sanity_val_steps: 0
+  enable_model_summary: false
+callbacks:
+  early_stopping:
+    _target_: mlplab.training.best_epoch.BestEpoch
+    monitor: loss
+    patience: 20
+    min_delta: 0.0
+  checkpoint:
+    _target_: mlplab.training.checkpoints.Checkpoints
+  lr_monitor:
+    _target_: mlplab.training.curves.LearningRate
+  progress:
+    _target_: mlplab.training.progress.EpochProgress
+model:
+  _target_: mlplab.nn.table_mlp.TableMLP
+  hidden: 4
+  activation: relu
+  norm: none
+  dropout: 0.0
+  input_dropout: 0.4
+  init: he
+  bins: 16
+  curves: 2
+  embedding: 8
+  fade: 1.0
+optimizer:
+  _target_: torch.optim.AdamW
+  lr: 0.0075
+  betas:
+  - 0.9
+  - 0.97
+  weight_decay: 0.5
+scheduler:
+  _target_: mlplab.training.schedules.warmup_decay
+  interval: step
+  warmup: 0.05
+  early_stopping_from: 1.0
+augment:
+  _target_: null
+head:
+  _target_: mlplab.nn.heads.BinaryHead
+  task: binary
+loss:
+  _target_: mlplab.nn.table_losses.BlendedBinaryCrossEntropy
+  tasks:
+  - binary
+  - multilabel
+  positive_weight: null
+  blend: 0.04
+metrics:
+  tasks:
+  - binary
+  - multiclass
+  - multilabel
+  monitor: auroc
+  curves:
+  - accuracy
+  lower_is_better:
+  - loss
+  - log_loss
+  scores:
+    accuracy: mlplab.nn.metrics.accuracy
+    precision: mlplab.nn.metrics.precision
+    recall: mlplab.nn.metrics.recall
+    f1: mlplab.nn.metrics.f1
+    auroc: mlplab.nn.metrics.auroc
+    average_precision: mlplab.nn.metrics.average_precision
+    log_loss: mlplab.nn.metrics.log_loss
+task: binary
+groups:
+  dataset: table
+  task: binary
+  metrics: binary
+  loss: blended_bce
+  head: binary
+  augment: none
+  scheduler: table
+  optimizer: adamw_table
+  model: table
+  callbacks: default
+  trainer: default

@@ -1,0 +1,44 @@
+"""Run folders of every format still open, whole. Run this file to store those of the current format."""
+
+import shutil
+import tempfile
+from pathlib import Path
+
+import pytest
+from harness import ROOT, mlplab, record, train
+
+from mlplab.runs.saved_model import FORMAT_VERSION
+
+HERE = Path(__file__).parent
+TABLE = ROOT / "examples/tables/churn.csv"
+RUNS = {
+    "iris_run": ("dataset=iris", "model.hidden=4"),
+    "table_run": ("dataset=table", f"dataset.path={TABLE}", "dataset.target=Churn", "model.hidden=4", "folds=2"),
+}
+
+
+@pytest.mark.parametrize("version", range(1, FORMAT_VERSION + 1))
+@pytest.mark.parametrize("name", RUNS)
+def test_a_stored_run_is_compared_reported_on_and_resumed(tmp_path, version, name):
+    run = shutil.copytree(HERE / f"format_{version}" / name, tmp_path / name)
+    shutil.copy(TABLE, tmp_path)
+    stored = record(run)
+    assert "ranked by validation" in mlplab("compare", tmp_path).ok().out
+    mlplab("report", run, cwd=tmp_path).ok()
+    mlplab("train", f"resume={run}", cwd=tmp_path).ok()
+    assert record(run)["test"] == pytest.approx(stored["test"], rel=1e-4)
+    mlplab("train", f"resume={run}", "trainer.max_epochs=3", cwd=tmp_path).ok()
+    assert (stored["epochs"], record(run)["epochs"]) == (2, 3)
+
+
+def store_runs():
+    for name, settings in RUNS.items():
+        with tempfile.TemporaryDirectory() as scratch:
+            train(scratch, *settings, "trainer.max_epochs=2")
+            passing = shutil.ignore_patterns(".lock", "train.log", "events.*")  # these may name this machine's paths
+            config = shutil.copytree(scratch, HERE / f"format_{FORMAT_VERSION}" / name, ignore=passing) / "config.yaml"
+            config.write_text(config.read_text().replace(str(TABLE), TABLE.name))
+
+
+if __name__ == "__main__":
+    store_runs()
