@@ -8,6 +8,7 @@ from pathlib import Path
 import numpy as np
 import torch
 from lightning.pytorch import Callback
+from sklearn.metrics import top_k_accuracy_score
 from torch import nn
 from torch.nn import functional
 
@@ -205,3 +206,8 @@ class Stripes(DataModule):
 class Flattened(Plain):
     def forward(self, features):
         return self.layer(features).flatten()
+
+
+def top_three(outcome):
+    """scikit-learn refuses rows that lack a class."""
+    return top_k_accuracy_score(outcome.targets[:, 0], outcome.values, k=3)

@@ -8,6 +8,7 @@ import tomllib
 import onnxruntime
 import pytest
 from harness import ROOT, mlplab, record, train
+from outside_parts import HERE
 
 EXAMPLE = ROOT / "examples" / "outside"
 PAGE = (ROOT / "docs" / "extending.md").read_text()
@@ -66,3 +67,9 @@ def test_an_installed_package_sweeps_and_predicts_from_any_folder(tmp_path, inst
     mlplab("train", *(EXAMPLE / part if part == "conf" else part for part in sweep), **installed).ok()
     assert min(record(tmp_path / str(job))["test"]["matthews"] for job in range(4)) > 0.8
     assert labels(predictions(tmp_path / "0", **installed)) == ["outer", "inner"]
+
+
+def test_a_metric_that_needs_every_class_is_not_refused(tmp_path):
+    settings = ("dataset.split_seed=1", "trainer.max_epochs=2", "+metrics.scores.top3=outside_parts.top_three")
+    scores = train(tmp_path, *settings, env=HERE)["test"]
+    assert scores["top3"] > scores["accuracy"]

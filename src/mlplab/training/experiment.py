@@ -15,9 +15,9 @@ from mlplab.nn.model import Blueprint, Member, Model
 from mlplab.runs.folder import Config
 from mlplab.runs.own_code import locate
 from mlplab.runs.saved_model import check_saveable
-from mlplab.training.parts import blamed_on, build, outside_name, part_of
+from mlplab.training.parts import blamed_on, build, is_outside, outside_name, part_of
 from mlplab.training.scoring import Metrics
-from mlplab.training.trials import TRIAL_ROWS, try_out
+from mlplab.training.trials import METRIC_TRIAL_ROWS, TRIAL_ROWS, try_metrics, try_out
 
 
 @dataclass
@@ -57,7 +57,10 @@ class Experiment:
             for number, split in enumerate(splits)
         ]
         for fold in folds if outside_name(folds[0].member.network) else folds[:1]:
-            try_out(blueprint, fold.member, fold.loss, metrics, fold.train.sample(0, TRIAL_ROWS))
+            try_out(blueprint, fold.member, fold.loss, fold.train.sample(0, TRIAL_ROWS))
+        if own_metrics := {name: metric for name, metric in metrics.items() if is_outside(metric)}:
+            scored = folds[0].val if len(folds[0].val) else folds[0].train
+            try_metrics(folds[0].member, own_metrics, scored.sample(0, METRIC_TRIAL_ROWS))
         _check_batch_norm(folds[0].member.network, min(data.batch_size, len(folds[0].train)))
         augment = build(config["augment"], "augment", schema=schema) if config["augment"].get("_target_") else None
         return cls(config, data, blueprint, folds, metrics, augment)

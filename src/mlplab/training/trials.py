@@ -12,25 +12,30 @@ from mlplab.data.batches import Batch
 from mlplab.errors import UserError
 from mlplab.nn.heads import ClassHead
 from mlplab.nn.model import Blueprint, Member
-from mlplab.training.parts import cause_of, is_outside, outside_name
+from mlplab.training.parts import cause_of, outside_name
 from mlplab.training.scoring import Metrics
 
-TRIAL_ROWS = 16
+TRIAL_ROWS, METRIC_TRIAL_ROWS = 16, 20_000
 SQUASHINGS = {"SoftmaxBackward0": "softmax", "SigmoidBackward0": "sigmoid"}
 
 
-def try_out(blueprint: Blueprint, member: Member, loss: nn.Module, metrics: Metrics, batch: Batch) -> None:
+def try_out(blueprint: Blueprint, member: Member, loss: nn.Module, batch: Batch) -> None:
     """Changes no weight and draws no random number, but gives lazy layers their sizes."""
-    (features, targets), head = batch, member.head
+    features, targets = batch
     outputs = _outputs(member, features)
     with isolate_rng(include_cuda=False):
         _try_loss(loss, outputs, targets)
         if outside_name(member.network):
             _try_network(blueprint, member, features)
-        for name, metric in metrics.items():
-            if is_outside(metric):
-                with _refusing(f"The metric {name} must take an Outcome and return a number"):
-                    float(metric(head.outcome(head(outputs), head.decode(targets))))
+
+
+def try_metrics(member: Member, metrics: Metrics, batch: Batch) -> None:
+    """On many rows, since a sound metric may need every class."""
+    (features, targets), head = batch, member.head
+    outcome = head.outcome(head(_outputs(member, features)), head.decode(targets))
+    for name, metric in metrics.items():
+        with isolate_rng(include_cuda=False), _refusing(f"The metric {name} must take an Outcome and return a number"):
+            float(metric(outcome))
 
 
 @torch.no_grad()
