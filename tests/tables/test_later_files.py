@@ -5,6 +5,7 @@ import datetime as dt
 import numpy as np
 import polars as pl
 import pytest
+import xlsxwriter
 
 from mlplab.errors import UserError
 from mlplab.tables.encoding import encode_inputs
@@ -95,8 +96,47 @@ def test_a_share_is_not_taken_for_a_percentage():
     table = trained(x=[f"{at * 1.5}%" for at in range(30)])
     assert later(table, x=["0.5%", "12%"]) == later(table, x=[0.5, 12.0]) == [[0.5, 12]]
     assert later(table, x=["12"]) == [[12]]
+    for share in ("0.12", 0.12):
+        with pytest.raises(UserError, match="share or a percentage"):
+            later(table, x=[share])
+
+
+def test_small_percentages_need_no_sign():
+    table = trained(x=[f"0.{10 + 3 * at}%" for at in range(30)])
+    assert later(table, x=["0.80"]) == [[0.8]]
     with pytest.raises(UserError, match="share or a percentage"):
-        later(table, x=["0.12"])
+        later(table, x=["0.008"])
+
+
+@pytest.mark.parametrize("word", ["Average", "Total"])
+def test_a_last_row_with_a_known_category_is_no_total(tmp_path, word):
+    table = trained(a=["Good", "Poor", word] * 6, b=[1.5, 2.5] * 9)
+    (tmp_path / "rows.csv").write_text(f"a,b\nGood,3\nPoor,4\n{word},7\n")
+    (chunk,) = read_rows(tmp_path / "rows.csv", table.schema)
+    assert chunk["a"].to_list() == ["Good", "Poor", word]
+
+
+def test_a_note_needs_no_separators(tmp_path):
+    (tmp_path / "rows.csv").write_text("a,b\n1,2\n3,5\n8,1\n\nSource: billing system\n")
+    assert read_table(tmp_path / "rows.csv").rows() == [("1", "2"), ("3", "5"), ("8", "1")]
+
+
+@pytest.mark.parametrize("placeholder", [dt.date(9999, 12, 31), dt.date(1900, 1, 1)])
+def test_a_placeholder_date_does_not_move_the_century(placeholder):
+    table = trained(x=written([*RECENT, *[placeholder] * 40]))
+    assert later(table, x=["14/03/21"]) == [days(dt.date(2021, 3, 14))]
+
+
+@pytest.mark.parametrize("decimal", [None, "comma"])
+@pytest.mark.parametrize("text", ["-", "Source: lab"])
+def test_text_in_a_workbooks_column_leaves_its_numbers_true(tmp_path, decimal, text):
+    with xlsxwriter.Workbook(tmp_path / "rows.xlsx") as book:
+        sheet = book.add_worksheet()
+        sheet.write_column("A1", ["a", 12.345, 950, 1.234, text])
+        sheet.write_column("B1", ["b", 1, 2, 7])
+    table, options = trained(a=[1.5, 2.25] * 9, b=[1.5, 2.25] * 9), ReadOptions(decimal=decimal)
+    (chunk,) = read_rows(tmp_path / "rows.xlsx", table.schema, options)
+    assert encode_inputs(table.schema, chunk, Notation(options)).values[:3, 0].tolist() == [12.345, 950, 1.234]
 
 
 def test_whole_thousands_do_not_become_fractions():

@@ -204,6 +204,12 @@ def test_a_few_western_accents_are_read_right_or_asked_about(tmp_path, word):
     assert frame[1, 0] == word
 
 
+@pytest.mark.parametrize("word", ["5 €", "1–2 years", "banker’s draft", "Überweisung", "café"])
+def test_letters_with_one_reading_need_no_setting(tmp_path, word):
+    path = saved(tmp_path, text([[("other", word)[i % 2], i * 37.25] for i in range(400)], ["a", "b"]).encode("cp1252"))
+    assert read_table(path)[1, 0] == word
+
+
 @pytest.mark.parametrize(("encoding", "sample"), [("cp1252", 2**20), ("utf-8", 2**20), ("utf-8", 1000)])
 def test_an_accent_far_down_is_read(tmp_path, monkeypatch, encoding, sample):
     monkeypatch.setattr(delimited, "SAMPLE_BYTES", sample)

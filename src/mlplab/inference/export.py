@@ -61,6 +61,8 @@ def _trial_rows(predictor: Predictor) -> pl.DataFrame:
             columns[column.name] = pl.Series(np.where(random.random(TRIAL_ROWS) < 0.5, known, respelled))
         elif column.kind == "date":
             columns[column.name] = from_days(pl.Series(values))
+        elif column.usual_percent:  # a small one without its sign would be refused as a share
+            columns[column.name] = pl.Series(values, nan_to_null=True).cast(pl.String) + "%"
         else:
             columns[column.name] = pl.Series(values)
     return pl.DataFrame(columns)

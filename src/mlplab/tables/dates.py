@@ -99,6 +99,7 @@ def likely_first_year(days: pl.Series) -> int:
 def first_year_around(days: np.ndarray) -> int | None:
     """Of the hundred years that have these dates in their middle."""
     years = from_days(pl.Series(days, nan_to_null=True)).dt.year().drop_nulls().to_numpy()
+    years = years[(years > 1900) & (years < 2200)]  # 1900-01-01 and 9999-12-31 stand in for unknown dates
     if not len(years):
         return None
     middle = (years.min() + years.max()) / 2 if np.ptp(years) < 100 else np.median(years)

@@ -21,6 +21,7 @@ import polars as pl
 from mlplab.errors import UserError
 from mlplab.plurals import counted
 from mlplab.tables import limits
+from mlplab.tables.footers import NOTE, say_left_out
 from mlplab.tables.layout import HEAD_ROWS, Layout, Row, find_layout
 from mlplab.tables.numbers import CURRENCY, is_number, two_readings
 from mlplab.tables.options import ReadOptions, setting
@@ -35,8 +36,7 @@ ENCODINGS = (
     *("ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32"),
     *("cp1252", "cp1250", "cp1251", "gb18030", "big5", "cp932", "cp949"),
 )
-# Among numbers chardet is never sure. Its other weak guesses are often Western accents, so they are asked about.
-TRUSTED_GUESSES, LEAST_CONFIDENCE = ("Windows-1252", "Windows-1251"), 0.05
+LEAST_CONFIDENCE = 0.05  # below it, chardet often takes Western accents for another code page's letters
 
 
 @contextmanager
@@ -68,10 +68,11 @@ def _encoding(path: Path) -> str:
         )
     if encoding.lower().startswith("utf"):
         return encoding
-    if encoding not in TRUSTED_GUESSES and found["confidence"] < LEAST_CONFIDENCE:
+    has_two_readings = sample.decode(encoding, "ignore") != sample.decode("cp1252", "ignore")
+    if has_two_readings and found["confidence"] < LEAST_CONFIDENCE:
         raise UserError(
-            f"{path} has too few letters to show its encoding, which may be cp1252 (Western) or {encoding}. "
-            f"Save it as CSV UTF-8, or set {setting('encoding', 'NAME')}."
+            f"{path} has too few letters to show its encoding. Save it as CSV UTF-8, or name the encoding, "
+            f"as in {setting('encoding', 'cp1252')} for Western languages."
         )
     log.warning(f"{path.name} is read as {encoding}. If letters look wrong, set {setting('encoding', 'NAME')}.")
     return encoding
@@ -210,6 +211,8 @@ def _parse_by_line(
             rows.append(row)
         elif len(row) > width and not "".join(row[width:]).strip():
             rows.append(row[:width])
+        elif len(row) == 1 and NOTE.fullmatch(row[0].strip()):
+            say_left_out(path, row)
         elif "".join(row).strip():
             raise UserError(
                 f"{path}, line {lines_before + start + 1:,} has {counted(len(row), 'cell')} where the table has "

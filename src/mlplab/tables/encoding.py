@@ -89,8 +89,8 @@ def _number_columns(given: Cells, notation: Notation) -> Iterator[tuple[Column, 
     """A column that needs a second look comes twice, and the later one holds."""
     plain, texts = {}, {}
     for column, cells in given.items():
-        if column.unit == "%":
-            _refuse_fractions(cells, notation)
+        if column.usual_percent:
+            _refuse_fractions(column, cells, notation)
         if (read := numbers.plain_numbers(cells)) is not None:
             if cells.dtype == pl.String:
                 plain[column] = cells
@@ -119,12 +119,13 @@ def _may_be_thousands(column: Column, cells: pl.Series) -> bool:
     return (column.in_thousands and cells.str.contains(".", literal=True).any()) or numbers.may_be_thousands(cells)
 
 
-def _refuse_fractions(cells: pl.Series, notation: Notation) -> None:
-    """A workbook stores 12% as 0.12."""
-    if cells.dtype != pl.String or cells.str.contains("%", literal=True).any():
+def _refuse_fractions(column: Column, cells: pl.Series, notation: Notation) -> None:
+    """A workbook stores 12% as 0.12, and so do the tables that were read from one."""
+    if (cells := as_text(cells)).str.contains("%", literal=True).any():
         return
     sizes = cells.str.replace(",", ".").cast(pl.Float64, strict=False).abs()
-    if (small := (sizes > 0) & (sizes <= 1)).sum() > (sizes > 1).sum():
+    limit = min(column.usual_percent / 10, 1)
+    if (small := (sizes > 0) & (sizes <= limit)).sum() > (sizes > limit).sum():
         problem = "may be a share or a percentage. Write it with % as in training; saving a workbook as CSV does that."
         raise bad_cell(cells, small, notation.rows_before, problem)
 

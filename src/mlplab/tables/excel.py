@@ -25,9 +25,10 @@ def read_excel(path: Path, options: ReadOptions, expected: Collection[str]) -> t
         layout = find_layout(_head(frame), options, expected)
         frame = frame[layout.first_row :]
         if frame.height and (respelled := _unmistakable(frame, options)):
-            above = (options.skip or 0) + layout.first_row
-            typed = book.load_sheet(name, header_row=None, skip_rows=above, schema_sample_rows=None).to_polars()
-            frame = frame.with_columns(cells for cells in respelled if typed[cells.name].dtype.is_numeric())
+            typed = _cells(book, name, options, "boolean")[layout.first_row :]  # null where a cell holds text
+            frame = frame.with_columns(
+                cells.zip_with(typed[cells.name].is_not_null(), frame[cells.name]) for cells in respelled
+            )
     except fastexcel.FastExcelError as error:
         raise UserError(
             f"{path} cannot be read as a workbook: it is damaged, locked or of another format. "

@@ -3,6 +3,7 @@
 import logging
 import math
 import re
+from collections.abc import Collection, Iterable
 from pathlib import Path
 
 import polars as pl
@@ -19,21 +20,28 @@ NOTE = re.compile(r"(?is)((sources?|notes?|quelle|fuente) ?:|[*©]+ ?\w).*")
 FEWEST_TERMS = 5  # fewer numbers could add up to the next one by chance
 
 
-def without_footer(path: Path, chunk: pl.DataFrame) -> pl.DataFrame:
-    while chunk.height >= 3 and _ends_in_footer(chunk):
-        shown = " ".join(filter(None, chunk.row(-1))).strip()[:40]
-        log.warning(f"The row {shown!r} at the end of {path.name} is a total or a note, and is left out.")
+def without_footer(path: Path, chunk: pl.DataFrame, categories: Collection[str]) -> pl.DataFrame:
+    """`categories` are those that a trained model knows."""
+    known = set(map(str.casefold, categories))
+    while chunk.height >= 3 and _ends_in_footer(chunk, known):
+        say_left_out(path, chunk.row(-1))
         chunk = chunk[:-1]
     return chunk
 
 
-def _ends_in_footer(chunk: pl.DataFrame) -> bool:
-    """A total holds numbers and at most one word, which its column has nowhere else."""
+def say_left_out(path: Path, row: Iterable[str | None]) -> None:
+    shown = " ".join(filter(None, row)).strip()[:40]
+    log.warning(f"The row {shown!r} in {path.name} is a total or a note, and is left out.")
+
+
+def _ends_in_footer(chunk: pl.DataFrame, known: set[str]) -> bool:
+    """A total holds numbers and at most one word, which is no category and stands nowhere else in its column."""
     filled = {at: cell.strip() for at, cell in enumerate(chunk.row(-1)) if cell and cell.strip()}
     words = {at: cell for at, cell in filled.items() if is_word(cell)}
     if len(words) > 1 or any((chunk.to_series(at).str.strip_chars() == word).sum() > 1 for at, word in words.items()):
         return False
-    word = "".join(words.values())
+    if (word := "".join(words.values())).casefold() in known:
+        return False
     if TOTAL.fullmatch(word) or (NOTE.fullmatch(word) and len(filled) == 1 < chunk.width):
         return True
     amounts = filled.keys() - words.keys()

@@ -37,7 +37,10 @@ class Notation:
             return column
         decimal = "," if self.marks.get(column.name) == {","} else self.decimals.get(column.name)
         in_thousands = (np.abs(values) >= 1000).any() and not (values % 1 > 0).any()
-        return replace(column, decimal=decimal, in_thousands=bool(in_thousands))
+        column = replace(column, decimal=decimal, in_thousands=bool(in_thousands))
+        if column.unit == "%" and len(sizes := np.abs(values[np.abs(values) > 0])):
+            return replace(column, usual_percent=float(np.median(sizes)))
+        return column
 
     def allows_comma(self, name: str) -> bool:
         return self.options.decimal != "." and "." not in self.marks.get(name, ())

@@ -47,7 +47,8 @@ def read_table(path: str | Path, options: ReadOptions = AUTOMATIC, expected: Col
 def read_rows(path: str | Path, schema: Schema, options: ReadOptions = AUTOMATIC) -> Iterator[pl.DataFrame]:
     """Chunks of rows for a trained model. The columns of a file without a header are named by their position."""
     path, names = Path(path).expanduser(), None
-    for layout, chunk in _read(path, options, [column.name for column in schema.inputs]):
+    categories = [category for column in (*schema.inputs, *schema.targets) for category in column.categories]
+    for layout, chunk in _read(path, options, [column.name for column in schema.inputs], categories):
         if not layout.has_header:
             names = names or _names_by_position(path, schema, chunk)
             chunk = chunk[:, : len(names)]
@@ -55,7 +56,9 @@ def read_rows(path: str | Path, schema: Schema, options: ReadOptions = AUTOMATIC
         yield chunk
 
 
-def _read(path: Path, options: ReadOptions, expected: Collection[str]) -> Iterator[tuple[Layout, pl.DataFrame]]:
+def _read(
+    path: Path, options: ReadOptions, expected: Collection[str], categories: Collection[str] = ()
+) -> Iterator[tuple[Layout, pl.DataFrame]]:
     _check_exists(path)
     try:
         if path.suffix.lower() in PARQUET:
@@ -64,14 +67,14 @@ def _read(path: Path, options: ReadOptions, expected: Collection[str]) -> Iterat
             from mlplab.tables.excel import read_excel
 
             layout, chunk = read_excel(path, options, expected)
-            yield layout, without_footer(path, _data_rows(chunk, layout))
+            yield layout, without_footer(path, _data_rows(chunk, layout), categories)
         else:
             blocks = read_delimited(path, options, expected)
             layout, chunk = next(blocks)
             for _, following in blocks:
                 yield layout, _data_rows(chunk, layout)
                 chunk = following
-            yield layout, without_footer(path, _data_rows(chunk, layout))
+            yield layout, without_footer(path, _data_rows(chunk, layout), categories)
     except (OSError, EOFError, zlib.error, lzma.LZMAError, zipfile.BadZipFile, pl.exceptions.PolarsError) as error:
         cause = getattr(error, "strerror", None) or first_line(error)
         raise UserError(f"{path} cannot be read: {cause}. Check that it is complete and its ending right.") from error

@@ -23,6 +23,7 @@ class Column:
     date_format: str | None = None
     first_year: int | None = None  # of the hundred years around its dates
     in_thousands: bool = False  # its numbers were whole and reached 1000
+    usual_percent: float = 0.0  # the median size of its percentages
 
     @classmethod
     def from_json(cls, stored: Mapping[str, Any]) -> Self:
