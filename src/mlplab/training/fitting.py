@@ -4,6 +4,7 @@ import inspect
 import logging
 from collections.abc import Sequence
 from dataclasses import asdict, replace
+from functools import cache, partial
 from typing import Any
 
 import torch
@@ -22,7 +23,7 @@ from mlplab.training.fast import FastModule
 from mlplab.training.hardware import choose_hardware
 from mlplab.training.module import MLPModule
 from mlplab.training.optimization import Optimization
-from mlplab.training.parts import blamed_on, part_of
+from mlplab.training.parts import blamed_on, outside_name, part_of
 from mlplab.training.runs import Run
 from mlplab.training.scoring import Scorer
 from mlplab.training.trainers import configured_callbacks, make_trainer, refusing_misconfiguration, trainer_flags
@@ -53,12 +54,16 @@ class Fitting:
         callbacks = [self.best, *callbacks, *extra_callbacks]
         optimization = optimization_of([run.config for run in self.runs], size)
         batch = fold.train.sample(0, TRIAL_ROWS)
-        self.unstackable = route.obstacle_to_stacking(self.folds, self.hardware.precision, *batch)
+        obstacle_in_code = cache(partial(route.obstacle_in_code, fold.member.network, fold.loss, *batch))
+        self.unstackable = None
+        if len(self.folds) > 1 and outside_name(fold.member.network, fold.loss):
+            precision = self.hardware.precision
+            self.unstackable = obstacle_in_code() or route.obstacle_to_stacking(self.folds, precision, *batch)
         self.obstacle = (
             (None if config["speed"]["fast"] else "speed.fast=false")
             or route.obstacle_in_settings(flags, callbacks, optimization)
             or self.unstackable
-            or route.obstacle_in_code(fold.member.network, fold.loss, *batch)
+            or obstacle_in_code()
         )
         if config["speed"]["compile"] and self.obstacle:
             raise UserError(f"speed.compile works on the fast route, which {self.obstacle} rules out. Drop one.")

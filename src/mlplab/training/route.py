@@ -104,10 +104,6 @@ def _has_varying_shape(node: fx.Node) -> bool:
 def obstacle_to_stacking(folds: Sequence[Fold], precision: str, features: Tensor, targets: Tensor) -> str | None:
     """A stack runs the first member's Python once for all members, under vmap. Outside code is tried on copies."""
     networks, losses = [fold.member.network for fold in folds], [fold.loss for fold in folds]
-    if len(folds) == 1 or not (name := outside_name(networks[0], losses[0])):
-        return None
-    if obstacle := obstacle_in_code(networks[0], losses[0], features, targets):
-        return obstacle
     features, targets = (torch.stack([part] * len(folds)) for part in (features, targets))
     try:
         network, loss = Stack(networks), Stack(losses)
@@ -119,7 +115,7 @@ def obstacle_to_stacking(folds: Sequence[Fold], precision: str, features: Tensor
             values = loss.train()(network.train()(features), targets)
         values.sum().backward()
     except Exception:  # each member has run alone, so the stack is the cause
-        return f"{name}, whose members must run in turn"
+        return f"{outside_name(networks[0], losses[0])}, whose members must run in turn"
     return None
 
 
