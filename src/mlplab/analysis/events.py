@@ -10,9 +10,9 @@ from tensorboard.compat.proto.summary_pb2 import Summary
 
 from mlplab.analysis.page import Picture
 from mlplab.runs.event_file import EventFile
-from mlplab.runs.folder import RunFolder
+from mlplab.runs.folder import EVENTS, RunFolder
 
-EVENTS, FIGURES = "events.out.tfevents.*", ".figures"
+FIGURES = ".figures"
 
 
 class Curve(NamedTuple):
@@ -22,7 +22,7 @@ class Curve(NamedTuple):
 
 def read_curves(folder: RunFolder) -> dict[str, Curve]:
     points: dict[str, dict[int, float]] = {}
-    for file in sorted(file for file in folder.path.glob(EVENTS) if file.suffix != FIGURES):
+    for file in sorted(file for file in folder.path.glob(f"{EVENTS}*") if file.suffix != FIGURES):
         for event in LegacyEventFileLoader(str(file)).Load():
             if event.session_log.status == SessionLog.START:  # a resumed run repeats the epochs from here on
                 points = {tag: {at: v for at, v in own.items() if at < event.step} for tag, own in points.items()}
@@ -34,7 +34,7 @@ def read_curves(folder: RunFolder) -> dict[str, Curve]:
 
 def write_figures(folder: RunFolder, pictures: Sequence[Picture], epoch: int) -> None:
     """In a file of their own, so that a second report replaces the first's and the curves stay quick to read."""
-    for file in folder.path.glob(EVENTS + FIGURES):
+    for file in folder.path.glob(f"{EVENTS}*{FIGURES}"):
         file.unlink()
     writer = EventFile(folder.path, FIGURES)
     for picture in pictures:

@@ -7,13 +7,14 @@ from tensorboard.compat.proto.event_pb2 import Event
 from tensorboard.summary.writer.record_writer import RecordWriter
 
 from mlplab.runs.atomic import blaming
+from mlplab.runs.folder import EVENTS
 
 
 class EventFile:
     """In place of TensorBoard's EventFileWriter, whose queue a kill would lose and whose thread prints its faults."""
 
     def __init__(self, folder: Path, suffix: str = "") -> None:
-        self.path = folder / f"events.out.tfevents.{time.time():.6f}{suffix}"  # readers take them in this order
+        self.path = folder / f"{EVENTS}{time.time():.6f}{suffix}"  # readers take them in this order
         self.add_event(Event(wall_time=time.time(), file_version="brain.Event:2"))
 
     def add_event(self, event: Event) -> None:

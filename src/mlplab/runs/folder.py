@@ -15,6 +15,8 @@ from mlplab.runs.record import Record
 
 Config = dict[str, Any]
 LOCK = ".lock"
+EVENTS = "events.out.tfevents."  # how the names of TensorBoard's files start
+DESCRIPTION = "model.json"
 
 
 @dataclass(frozen=True)
@@ -54,7 +56,7 @@ class RunFolder:
         return self.config_file.exists() or self.holds_weights()
 
     def holds_weights(self) -> bool:
-        return self.last_checkpoint.exists() or (self.model / "model.json").exists()
+        return self.last_checkpoint.exists() or (self.model / DESCRIPTION).exists()
 
     def read_config(self) -> Config:
         config = self._read(self.config_file, _parse_config, "Restore it from a copy, or train again.")
@@ -88,7 +90,7 @@ class RunFolder:
             yield
 
     def remove_curves(self) -> None:
-        for file in self.path.glob("events.out.tfevents.*"):
+        for file in self.path.glob(f"{EVENTS}*"):
             file.unlink()
 
     def remove_if_empty(self) -> None:

@@ -14,11 +14,10 @@ import torch
 from mlplab.errors import UserError
 from mlplab.nn.model import Blueprint, Model, Part
 from mlplab.runs import atomic, registry
-from mlplab.runs.folder import RunFolder
+from mlplab.runs.folder import DESCRIPTION, RunFolder
 from mlplab.tables.schema import Schema
 
 FORMAT_VERSION = 1
-DESCRIPTION = "model.json"
 WEIGHTS = "weights.safetensors"
 PARTS = ("preprocessor", "network", "head")
 
