@@ -8,11 +8,16 @@ class UserError(Exception):
     """A fault in the input or the settings. Its message names the cause and the cure, and is shown alone."""
 
 
+def did_you_mean(word: str, choices: Iterable[str]) -> str:
+    """A sentence to append to a message; empty where no choice is near."""
+    nearest = difflib.get_close_matches(word, list(choices), n=1)
+    return f" Did you mean {nearest[0]}?" if nearest else ""
+
+
 def suggest(word: str, choices: Iterable[str]) -> str:
     """A sentence that offers the nearest choice, or lists them all when none is near."""
     choices = list(choices)
-    nearest = difflib.get_close_matches(word, choices, n=1)
-    return f"Did you mean {nearest[0]}?" if nearest else f"Choose from: {', '.join(choices)}."
+    return did_you_mean(word, choices).lstrip() or f"Choose from: {', '.join(choices)}."
 
 
 def first_line(error: object) -> str:

@@ -5,7 +5,7 @@ import unicodedata
 from collections import Counter
 from collections.abc import Iterable, Sequence
 
-from mlplab.errors import UserError, suggest
+from mlplab.errors import UserError, did_you_mean
 
 
 def loose(name: str) -> str:
@@ -33,12 +33,6 @@ def find_column(name: str | int, columns: Sequence[str], setting: str) -> str:
         return columns[int(name)]
     hint = did_you_mean(name, columns)
     raise UserError(f"{setting}: there is no column {name!r}.{hint} The columns are: {listed(columns, 200)}.")
-
-
-def did_you_mean(name: str, choices: Iterable[str]) -> str:
-    """A sentence to append to a message; empty where no choice is near."""
-    hint = suggest(name, choices)
-    return f" {hint}" if hint.startswith("Did") else ""
 
 
 def find_columns(wanted: Iterable[str], columns: Sequence[str], setting: str) -> list[str]:

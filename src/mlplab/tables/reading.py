@@ -11,13 +11,13 @@ from pathlib import Path
 
 import polars as pl
 
-from mlplab.errors import UserError, first_line
+from mlplab.errors import UserError, did_you_mean, first_line
 from mlplab.tables import limits
 from mlplab.tables.cells import as_text
 from mlplab.tables.delimited import BLOCK_CHARACTERS, OPENERS, read_delimited
 from mlplab.tables.footers import without_footer
 from mlplab.tables.layout import Layout
-from mlplab.tables.names import did_you_mean, distinct_names, listed, unnamed
+from mlplab.tables.names import distinct_names, listed, unnamed
 from mlplab.tables.numbers import plain_numbers
 from mlplab.tables.options import ReadOptions, setting
 from mlplab.tables.schema import Schema
