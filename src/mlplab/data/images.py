@@ -52,7 +52,7 @@ class MNIST(DataModule):
         paths = fetch(self.url, list(map(RemoteFile, FILE_NAMES, self.checksums)), self.folder)
         images, labels = list(map(_read_idx, paths[:2])), list(map(_read_idx, paths[2:]))
         schema = image_schema(self.image, "label", self.classes)
-        return Rows.of(schema, torch.cat(images), torch.cat(labels).long(), given_test_rows=len(labels[1]))
+        return Rows.of(schema, torch.cat(images), torch.cat(labels), given_test_rows=len(labels[1]))
 
 
 class FashionMNIST(MNIST):
