@@ -12,11 +12,11 @@ from uuid import uuid4
 import numpy as np
 import polars as pl
 
-from benchmarks.timing import process_seconds, report, seconds, side_by_side
+from benchmarks.timing import MLPLAB, process_seconds, report, seconds, side_by_side
 
 ROUNDS = 3
 SIZES = {"small": (600, 600), "large": (30_000, 300_000)}  # rows to train on, and new rows
-PROGRAMS = {"mlplab": str(Path(sys.executable).with_name("mlplab")), "python": sys.executable}
+PROGRAMS = {"mlplab": MLPLAB, "python": sys.executable}
 TABLE = "dataset=table dataset.path=train.csv dataset.target=y"
 FIT = "import mlplab, polars; t = polars.read_csv('train.csv'); mlplab.MLPClassifier().fit(t.drop('y'), t['y'])"
 COMMANDS = {

@@ -25,9 +25,8 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder, StandardScaler
 
 import mlplab
-from benchmarks.timing import process_seconds, report, side_by_side
+from benchmarks.timing import MLPLAB, process_seconds, report, side_by_side
 
-MLPLAB = Path(sys.executable).with_name("mlplab")
 ROWS, HIDDEN = 1_000_000, [256, 256]
 CLIENTS, LOAD_SECONDS = 64, 30
 SCIKIT_LEARN = """

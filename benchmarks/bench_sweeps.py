@@ -7,11 +7,10 @@ import time
 from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
-from pathlib import Path
 
 import psutil
 
-from benchmarks.timing import ROOT, process_seconds, report, side_by_side
+from benchmarks.timing import MLPLAB, ROOT, process_seconds, report, side_by_side
 
 TRAIN = (sys.executable, "train.py", "-m")
 BASIC = "hydra/launcher=basic"
@@ -43,7 +42,7 @@ def thousand() -> None:
         with tempfile.TemporaryDirectory() as folder:
             overrides = ("dataset=iris", f"optimizer.lr={RATES}", f"seed=range({seeds})", f"hydra.sweep.dir={folder}")
             peaks[4 * seeds] = seconds_and_peak_bytes(*TRAIN, *overrides)
-            compare = (Path(sys.executable).with_name("mlplab"), "compare", folder)
+            compare = (MLPLAB, "compare", folder)
             comparing = [process_seconds(*compare) for _ in range(3)]
     print("\n| Iris jobs | Seconds | Peak memory of all processes (GB) |\n| --- | --- | --- |")
     for jobs, (seconds, peak) in peaks.items():

@@ -2,11 +2,13 @@
 
 import statistics
 import subprocess
+import sys
 import time
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 
 ROOT = Path(__file__).parent.parent
+MLPLAB = Path(sys.executable).with_name("mlplab")
 UNITS = {"s": 1.0, "ms": 1e3, "us": 1e6}
 
 
