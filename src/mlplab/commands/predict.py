@@ -20,12 +20,12 @@ def main(arguments: list[str]) -> int:
         raise UserError(f"-o {options.output} is the input, which would be lost. Choose another name.")
 
     from mlplab.inference import writing
-    from mlplab.inference.predictor import is_pictures
+    from mlplab.inference.picture_paths import is_picture_or_folder
     from mlplab.tables.options import ReadOptions
 
     predictor = predictor_for(options)
     if options.ahead is None:
-        keep = ["file", *options.keep] if is_pictures(options.input) else options.keep
+        keep = ["file", *options.keep] if is_picture_or_folder(options.input) else options.keep
         batches = predictor.batches(options.input, ReadOptions(**reading(options)))
         tables = writing.tables(predictor, batches, keep, options.keep_all)
     else:

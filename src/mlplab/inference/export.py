@@ -9,32 +9,34 @@ import torch
 
 from mlplab.errors import UserError, first_line
 from mlplab.inference import onnx_graph
-from mlplab.inference.predictor import Predictor
+from mlplab.inference.forward import predict_values
 from mlplab.nn.forecasting import WindowScaler
+from mlplab.nn.model import Model
 from mlplab.nn.scaling import Scaler
 from mlplab.nn.table_features import Numbers
 from mlplab.runs import atomic
 from mlplab.tables.dates import from_days
 from mlplab.tables.encoding import encode_inputs
+from mlplab.tables.schema import Schema
 
 TOLERANCE = 1e-4
 TRIAL_ROWS = 500
 MOST_BYTES = 2 * 10**9  # of weights: one ONNX file holds no more
 
 
-def export(predictor: Predictor, path: Path) -> float:
-    if sum(tensor.nbytes for tensor in predictor.model.state_dict().values()) > MOST_BYTES:
+def export(model: Model, schema: Schema, path: Path) -> float:
+    if sum(tensor.nbytes for tensor in model.state_dict().values()) > MOST_BYTES:
         raise UserError("The weights are past the 2 GB that one ONNX file can hold. Train with fewer folds or units.")
-    content = onnx_graph.build(predictor.model).SerializeToString()
+    content = onnx_graph.build(model).SerializeToString()
     settings = onnxruntime.SessionOptions()
     settings.log_severity_level = 4  # its faults come as exceptions too
-    rows = _trial_rows(predictor)
+    rows = _trial_rows(model, schema)
     try:
         session = onnxruntime.InferenceSession(content, settings, ["CPUExecutionProvider"])
-        answers = [(part, session.run(None, _feed(predictor, part))) for part in (rows, rows[:1])]
+        answers = [(part, session.run(None, _feed(schema, part))) for part in (rows, rows[:1])]
     except Exception as error:  # its errors share no base class
         raise UserError(f"onnxruntime cannot run this network ({first_line(error)}). Nothing was written.") from error
-    difference = float(np.max([_difference(predictor, part, answer) for part, answer in answers]))
+    difference = float(np.max([_difference(model, schema, part, answer) for part, answer in answers]))
     if not difference <= TOLERANCE:
         raise UserError(
             f"In onnxruntime the model differs from mlplab's by {difference:.1e}, so nothing was written. "
@@ -44,14 +46,14 @@ def export(predictor: Predictor, path: Path) -> float:
     return difference
 
 
-def _trial_rows(predictor: Predictor) -> pl.DataFrame:
+def _trial_rows(model: Model, schema: Schema) -> pl.DataFrame:
     """Made up, because a saved model holds no rows: numbers near the usual ones, blanks, and unseen categories."""
-    schema, random = predictor.schema, np.random.default_rng(0)
+    random = np.random.default_rng(0)
     shape = (TRIAL_ROWS, len(schema.inputs))
     if schema.image:
         pixels = random.integers(schema.image.brightest + 1, size=shape) * (random.random(shape) < 0.2)
-        return pl.from_numpy(pixels, predictor.columns, orient="row")
-    centre, spread = _usual_values(predictor)
+        return pl.from_numpy(pixels, [column.name for column in schema.inputs], orient="row")
+    centre, spread = _usual_values(model, schema)
     numbers = np.where(random.random(shape) < 0.1, np.nan, centre + spread * random.standard_normal(shape))
     columns = {}
     for column, values in zip(schema.inputs, numbers.T, strict=True):
@@ -68,10 +70,10 @@ def _trial_rows(predictor: Predictor) -> pl.DataFrame:
     return pl.DataFrame(columns)
 
 
-def _usual_values(predictor: Predictor) -> tuple[np.ndarray, np.ndarray]:
+def _usual_values(model: Model, schema: Schema) -> tuple[np.ndarray, np.ndarray]:
     """Each input's centre and spread. Far from them, float32 rounding alone would pass the tolerance."""
-    centre, spread = np.zeros(len(predictor.columns)), np.ones(len(predictor.columns))
-    for part in predictor.model.members[0].preprocessor.modules():
+    centre, spread = np.zeros(len(schema.inputs)), np.ones(len(schema.inputs))
+    for part in model.members[0].preprocessor.modules():
         if isinstance(part, Scaler):
             centre[:], spread[:] = part.mean.numpy(), part.spread.numpy()
         elif isinstance(part, WindowScaler):
@@ -82,8 +84,8 @@ def _usual_values(predictor: Predictor) -> tuple[np.ndarray, np.ndarray]:
     return centre, spread
 
 
-def _feed(predictor: Predictor, rows: pl.DataFrame) -> dict[str, np.ndarray]:
-    schema, raw = predictor.schema, encode_inputs(predictor.schema, rows).values
+def _feed(schema: Schema, rows: pl.DataFrame) -> dict[str, np.ndarray]:
+    raw = encode_inputs(schema, rows).values
     if schema.image:
         return {onnx_graph.IMAGE: raw.reshape(-1, schema.image.height, schema.image.width).astype(np.float32)}
     return {
@@ -92,14 +94,15 @@ def _feed(predictor: Predictor, rows: pl.DataFrame) -> dict[str, np.ndarray]:
     }
 
 
-def _difference(predictor: Predictor, rows: pl.DataFrame, answer: list[np.ndarray]) -> float:
+def _difference(model: Model, schema: Schema, rows: pl.DataFrame, answer: list[np.ndarray]) -> float:
     """Of probabilities; of numbers, in units of the target's spread or of their own size, if that is larger."""
-    values = predictor.values(encode_inputs(predictor.schema, rows).values)
-    theirs, head = answer[-1].reshape(values.shape), predictor.model.head
-    if not predictor.schema.classes:
+    values = predict_values(model, schema, encode_inputs(schema, rows).values)
+    theirs, head = answer[-1].reshape(values.shape), model.head
+    if not schema.classes:
         zero, one = (head.decode(torch.full((1, values.shape[1]), level)).numpy() for level in (0.0, 1.0))
         gaps = np.abs(theirs - values) / np.maximum(one - zero, np.abs(values - zero))
         return np.where(np.isnan(values) & np.isnan(theirs), 0, gaps).max()
     # Labels are checked against the file's own probabilities, since rounding can tip a row at the threshold.
-    labels = predictor.table(theirs)[:, : len(predictor.schema.targets)].to_numpy()
+    codes = head.decide(torch.from_numpy(theirs)).numpy()
+    labels = np.stack([np.take(target.categories, codes[:, at]) for at, target in enumerate(schema.targets)], 1)
     return np.abs(theirs - values).max() if (labels == answer[0].reshape(labels.shape)).all() else 1.0

@@ -17,7 +17,7 @@ from onnx import TensorProto, helper, numpy_helper
 from torch import Tensor, nn
 
 from mlplab.errors import UserError, first_line
-from mlplab.inference.predictor import blank_without_history
+from mlplab.inference.forward import blank_without_history
 from mlplab.nn.model import Model, average
 from mlplab.tables.cells import NO_NUMBER, TRUTH
 from mlplab.tables.encoding import encode_inputs

@@ -11,7 +11,7 @@ import polars as pl
 from scipy import ndimage
 
 from mlplab.errors import UserError
-from mlplab.inference.predictor import PICTURES
+from mlplab.inference.picture_paths import SUFFIXES, is_picture
 from mlplab.tables.names import listed
 from mlplab.tables.schema import Image, Schema
 
@@ -41,7 +41,7 @@ def _find(folder: Path) -> list[Path]:
     files = [
         file
         for file in sorted(folder.rglob("*"))
-        if file.suffix.lower() in PICTURES and not any(part[0] == "." for part in file.relative_to(folder).parts)
+        if is_picture(file) and not any(part[0] == "." for part in file.relative_to(folder).parts)
     ]
     if not files:
         raise UserError(f"{folder} holds no pictures. Save them as PNG, JPEG, WebP, BMP, GIF or TIFF.")
@@ -68,7 +68,7 @@ def pixels_of(picture: PIL.Image.Image, image: Image, name: str = "The picture")
 
 
 def _open(path: Path) -> PIL.Image.Image:
-    formats = [name for suffix, name in PIL.Image.registered_extensions().items() if suffix in PICTURES]
+    formats = [name for suffix, name in PIL.Image.registered_extensions().items() if suffix in SUFFIXES]
     try:
         with warnings.catch_warnings(action="ignore"), PIL.Image.open(path, formats=formats) as opened:
             if opened.width * opened.height > MOST_PIXELS:

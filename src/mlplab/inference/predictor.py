@@ -16,8 +16,9 @@ import torch
 
 from mlplab.errors import UserError
 from mlplab.extras import import_extra
+from mlplab.inference.forward import predict_values
 from mlplab.inference.frames import is_pandas, to_frame
-from mlplab.nn.model import in_chunks
+from mlplab.inference.picture_paths import is_picture, is_picture_or_folder
 from mlplab.runs.record import Scores, defined
 from mlplab.runs.saved_model import SavedModel, load_model
 from mlplab.tables.cells import bad_cell
@@ -26,13 +27,11 @@ from mlplab.tables.names import listed
 from mlplab.tables.notation import Notation
 from mlplab.tables.options import ReadOptions
 from mlplab.tables.reading import AUTOMATIC, read_rows
-from mlplab.tables.schema import Schema
 
 log = logging.getLogger(__name__)
 
 VALUES_AT_ONCE = 2**22  # bounds the memory of a batch, however many classes or lags a narrow file turns into
 MOST_STEPS = 100_000
-PICTURES = (".png", ".jpg", ".jpeg", ".jfif", ".bmp", ".gif", ".tif", ".tiff", ".webp", ".avif", ".pgm", ".ppm", ".pbm")
 
 
 @dataclass(frozen=True)
@@ -88,7 +87,7 @@ class Predictor:
         batches = list(self.batches(rows, ReadOptions(**reading)))
         table = self.table(np.concatenate([batch.values for batch in batches]))
         table = pl.DataFrame(map(self._typed, table))
-        if is_pictures(rows):
+        if is_picture_or_folder(rows):
             table.insert_column(0, pl.concat(batch.rows["file"] for batch in batches))
         if not is_pandas(rows):
             return table
@@ -143,7 +142,7 @@ class Predictor:
             import_extra(package, "export")
         from mlplab.inference.export import export
 
-        return export(self, Path(path).expanduser())
+        return export(self.model, self.schema, Path(path).expanduser())
 
     def batches(self, rows: Any, options: ReadOptions = AUTOMATIC, labelled: bool = False) -> Iterator[Batch]:
         """In order and in bounded memory; at least one, which may be empty."""
@@ -163,12 +162,7 @@ class Predictor:
             log.warning(f"Categories that were unseen or rare in training count as unknown: {counts}.")
 
     def values(self, raw: np.ndarray) -> np.ndarray:
-        """Probabilities or numbers for encoded rows."""
-        if not len(raw):
-            return self.values(np.zeros((1, raw.shape[1])))[:0]
-        with torch.inference_mode():
-            rows = torch.from_numpy(raw)
-            return blank_without_history(self.schema, rows, in_chunks(self.model, rows)).numpy()
+        return predict_values(self.model, self.schema, raw)
 
     def refuse_overflow(self, raw: np.ndarray, values: np.ndarray, rows_before: int = 0) -> None:
         """A label chosen from NaN would look like any other."""
@@ -211,11 +205,11 @@ class Predictor:
         if not isinstance(rows, str | os.PathLike):
             return iter([to_frame(rows, self.schema)])
         path = Path(rows).expanduser()
-        if self.schema.image and is_pictures(path):
+        if self.schema.image and is_picture_or_folder(path):
             from mlplab.inference.pictures import read_pictures
 
             return read_pictures(path, self.schema, labelled)
-        if path.suffix.lower() in PICTURES:
+        if is_picture(path):
             raise UserError(f"{path} is a picture, but this model takes a table with {listed(self.columns)}.")
         return read_rows(path, self.schema, options)
 
@@ -223,15 +217,3 @@ class Predictor:
 def load(run: str | os.PathLike[str], *parts: Callable[..., Any]) -> Predictor:
     """`run` is a run folder or its `model/`. `parts` are your own classes and metrics, if they have no entry point."""
     return Predictor(load_model(Path(run).expanduser(), parts))
-
-
-def blank_without_history(schema: Schema, raw: torch.Tensor, values: torch.Tensor) -> torch.Tensor:
-    """The values, blank where a series has no earlier value to forecast from."""
-    return torch.where(raw[:, :1].isnan(), raw[:, :1], values) if schema.series else values
-
-
-def is_pictures(rows: Any) -> bool:
-    if not isinstance(rows, str | os.PathLike):
-        return False
-    path = Path(rows).expanduser()
-    return path.suffix.lower() in PICTURES or path.is_dir()

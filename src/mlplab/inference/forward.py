@@ -1,0 +1,21 @@
+"""The forward pass on encoded rows, shared by the predictor and the ONNX export."""
+
+import numpy as np
+import torch
+
+from mlplab.nn.model import Model, in_chunks
+from mlplab.tables.schema import Schema
+
+
+def predict_values(model: Model, schema: Schema, raw: np.ndarray) -> np.ndarray:
+    """Return probabilities, or numbers in the target's units."""
+    if not len(raw):
+        return predict_values(model, schema, np.zeros((1, raw.shape[1])))[:0]
+    with torch.inference_mode():
+        rows = torch.from_numpy(raw)
+        return blank_without_history(schema, rows, in_chunks(model, rows)).numpy()
+
+
+def blank_without_history(schema: Schema, raw: torch.Tensor, values: torch.Tensor) -> torch.Tensor:
+    """Set the values to NaN where a series has no earlier value to forecast from."""
+    return torch.where(raw[:, :1].isnan(), raw[:, :1], values) if schema.series else values
