@@ -6,6 +6,7 @@ import datetime as dt
 import gzip
 import io
 import lzma
+import re
 import subprocess
 import sys
 import unicodedata
@@ -193,21 +194,31 @@ def test_legacy_encodings(tmp_path, encoding, words):
     assert [*frame.columns, *frame[:2, 0]] == words
 
 
-@pytest.mark.parametrize("word", ["Tromsø", "A Coruña", "£10 to £20", "Forlì", "München", "µg"])
-def test_a_few_western_accents_are_read_right_or_asked_about(tmp_path, word):
+@pytest.mark.parametrize("word", ["München", "España"])
+def test_a_guessed_code_page_is_printed_and_can_be_overridden(tmp_path, caplog, word):
     path = saved(tmp_path, text([[("other", word)[i % 2], i * 37.25] for i in range(40)], ["a", "b"]).encode("cp1252"))
-    try:
-        frame = read_table(path)
-    except UserError as error:
-        assert "dataset.encoding" in str(error)
-        frame = read_table(path, ReadOptions(encoding="cp1252"))
-    assert frame[1, 0] == word
+    frame = read_table(path)
+    (message,) = caplog.messages
+    guess = re.fullmatch(r"rows\.csv is read as (\S+)\. .*dataset\.encoding.*", message)[1]
+    assert frame[1, 0] == word.encode("cp1252").decode(guess)
+    assert read_table(path, ReadOptions(encoding="cp1252"))[1, 0] == word
+    assert caplog.messages == [message]
 
 
-@pytest.mark.parametrize("word", ["5 €", "1–2 years", "banker’s draft", "Überweisung", "café"])
-def test_letters_with_one_reading_need_no_setting(tmp_path, word):
-    path = saved(tmp_path, text([[("other", word)[i % 2], i * 37.25] for i in range(400)], ["a", "b"]).encode("cp1252"))
-    assert read_table(path)[1, 0] == word
+@pytest.mark.parametrize("encoding", ["ascii", "utf-8", "utf-8-sig", "utf-16", "utf-32"])
+def test_unicode_is_read_without_a_warning(tmp_path, caplog, encoding):
+    assert read_table(saved(tmp_path, text().encode(encoding, "replace"))).columns == HEADER
+    assert not caplog.messages
+
+
+@pytest.mark.parametrize(
+    ("word", "rows"),
+    [(word, 400) for word in ("5 €", "1–2 years", "banker’s draft", "Überweisung", "café")]
+    + [(word, 40) for word in ("Tromsø", "A Coruña", "£10 to £20", "Forlì", "München", "µg")],
+)
+def test_common_western_characters_need_no_setting(tmp_path, word, rows):
+    content = text([[("other", word)[i % 2], i * 37.25] for i in range(rows)], ["a", "b"])
+    assert read_table(saved(tmp_path, content.encode("cp1252")))[1, 0] == word
 
 
 @pytest.mark.parametrize(("encoding", "sample"), [("cp1252", 2**20), ("utf-8", 2**20), ("utf-8", 1000)])

@@ -36,7 +36,6 @@ ENCODINGS = (
     *("ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32"),
     *("cp1252", "cp1250", "cp1251", "gb18030", "big5", "cp932", "cp949"),
 )
-LEAST_CONFIDENCE = 0.05  # below it, chardet often takes Western accents for another code page's letters
 
 
 @contextmanager
@@ -60,21 +59,14 @@ def _encoding(path: Path) -> str:
     with _open(path) as stream:
         sample = stream.read(SAMPLE_BYTES + 1)  # the extra byte tells chardet that a letter may be cut in two
     found = chardet.detect(sample, max_bytes=SAMPLE_BYTES, include_encodings=ENCODINGS, no_match_encoding=None)
-    encoding = "utf-8" if found["encoding"] == "ascii" else found["encoding"]
+    encoding = "utf-8" if found["encoding"] == "ascii" else found["encoding"]  # text past the sample may not be ASCII
     if encoding is None:
         raise UserError(
             f"{path} is not a table in CSV, TSV, Parquet or Excel format. Check its ending; if it is text, "
             f"name its encoding, as in {setting('encoding', 'cp1252')}."
         )
-    if encoding.lower().startswith("utf"):
-        return encoding
-    has_two_readings = sample.decode(encoding, "ignore") != sample.decode("cp1252", "ignore")
-    if has_two_readings and found["confidence"] < LEAST_CONFIDENCE:
-        raise UserError(
-            f"{path} has too few letters to show its encoding. Save it as CSV UTF-8, or name the encoding, "
-            f"as in {setting('encoding', 'cp1252')} for Western languages."
-        )
-    log.warning(f"{path.name} is read as {encoding}. If letters look wrong, set {setting('encoding', 'NAME')}.")
+    if not encoding.lower().startswith("utf"):
+        log.warning(f"{path.name} is read as {encoding}. If letters look wrong, set {setting('encoding', 'NAME')}.")
     return encoding
 
 
