@@ -19,7 +19,7 @@ def twins():
     torch.manual_seed(0)
     network = MLP(4, 3, [16, 8]).double()
     linears = [module for module in network.modules() if isinstance(module, torch.nn.Linear)]
-    layers = [by_hand.Layer(own.weight.detach().numpy().T.copy(), own.bias.detach().numpy().copy()) for own in linears]
+    layers = [by_hand.Linear(own.weight.detach().numpy().T.copy(), own.bias.detach().numpy().copy()) for own in linears]
     return network, linears, layers
 
 

@@ -11,20 +11,20 @@ import numpy as np
 
 
 @dataclass
-class Layer:
+class Linear:
     """The parameters of one layer. Their gradients and their velocities have the same shapes."""
 
     weights: np.ndarray  # (inputs, outputs)
     bias: np.ndarray  # (outputs,)
 
 
-def initial_layers(widths: Sequence[int], random: np.random.Generator) -> list[Layer]:
-    """Xavier's scale keeps the activations about as large in each layer as in the one before."""
-    return [Layer(random.normal(0, np.sqrt(2 / (m + n)), (m, n)), np.zeros(n)) for m, n in pairwise(widths)]
+def initial_layers(widths: Sequence[int], random: np.random.Generator) -> list[Linear]:
+    """Create layers with Xavier initialisation, which keeps the activations' scale from layer to layer."""
+    return [Linear(random.normal(0, np.sqrt(2 / (m + n)), (m, n)), np.zeros(n)) for m, n in pairwise(widths)]
 
 
-def forward(layers: Sequence[Layer], inputs: np.ndarray) -> list[np.ndarray]:
-    """Each layer's input, then the logits. The backward pass needs them all."""
+def forward(layers: Sequence[Linear], inputs: np.ndarray) -> list[np.ndarray]:
+    """Return each layer's input, then the logits. The backward pass needs them all."""
     activations = [inputs]
     for layer in layers:
         z = activations[-1] @ layer.weights + layer.bias
@@ -33,7 +33,7 @@ def forward(layers: Sequence[Layer], inputs: np.ndarray) -> list[np.ndarray]:
 
 
 def cross_entropy(logits: np.ndarray, labels: np.ndarray) -> tuple[float, np.ndarray]:
-    """The mean loss, and its gradient by the logits."""
+    """Return the mean loss and its gradient with respect to the logits."""
     shifted = logits - logits.max(axis=1, keepdims=True)  # the softmax is the same, and exp cannot overflow
     log_probabilities = shifted - np.log(np.exp(shifted).sum(axis=1, keepdims=True))
     one_hot = np.eye(logits.shape[1])[labels]
@@ -41,20 +41,20 @@ def cross_entropy(logits: np.ndarray, labels: np.ndarray) -> tuple[float, np.nda
     return loss, (np.exp(log_probabilities) - one_hot) / len(labels)
 
 
-def backward(layers: Sequence[Layer], activations: Sequence[np.ndarray], delta: np.ndarray) -> list[Layer]:
-    """Every layer's gradients, by the chain rule. `delta` is the gradient by the current layer's z."""
-    gradients: list[Layer] = []
+def backward(layers: Sequence[Linear], activations: Sequence[np.ndarray], delta: np.ndarray) -> list[Linear]:
+    """Return each layer's gradients by the chain rule. `delta` is the gradient with respect to the layer's z."""
+    gradients: list[Linear] = []
     for layer, inputs in zip(reversed(layers), reversed(activations[:-1]), strict=True):
-        gradients.insert(0, Layer(weights=inputs.T @ delta, bias=delta.sum(axis=0)))
+        gradients.insert(0, Linear(weights=inputs.T @ delta, bias=delta.sum(axis=0)))
         delta = (delta @ layer.weights.T) * (inputs > 0)  # back through the product, then through the ReLU
     return gradients
 
 
 def train(
-    layers: Sequence[Layer], batches: Iterable[tuple[np.ndarray, np.ndarray]], rate: float, momentum: float
+    layers: Sequence[Linear], batches: Iterable[tuple[np.ndarray, np.ndarray]], rate: float, momentum: float
 ) -> Iterator[float]:
-    """SGD with momentum. Changes `layers` in place, and yields each batch's loss once its step is taken."""
-    velocities = [Layer(np.zeros_like(layer.weights), np.zeros_like(layer.bias)) for layer in layers]
+    """Train `layers` in place by SGD with momentum, and yield each batch's loss after its step."""
+    velocities = [Linear(np.zeros_like(layer.weights), np.zeros_like(layer.bias)) for layer in layers]
     for inputs, labels in batches:
         activations = forward(layers, inputs)
         loss, delta = cross_entropy(activations[-1], labels)

@@ -105,6 +105,6 @@ def test_what_cannot_be_read_is_named(runs, tmp_path, monkeypatch):
             model.predict(tmp_path / name)
     with pytest.raises(UserError, match="takes a table"):
         load(runs["iris"]).predict(tmp_path / "blank.png")
-    monkeypatch.setattr(pictures, "MOST_PIXELS", 2000)
+    monkeypatch.setattr(pictures, "MAX_PIXELS", 2000)
     with pytest.raises(UserError, match="limit of 2,000 pixels"):
         model.predict(tmp_path / "blank.png")

@@ -83,7 +83,7 @@ def test_pieces_of_any_size_give_the_same_rows(runs, monkeypatch, name):
     model, path = load(runs[name]), runs.series_file if name == "series" else runs.folder / "train.csv"
     whole = model.predict(path)
     monkeypatch.setattr(delimited, "BLOCK_CHARACTERS", 5000)
-    monkeypatch.setattr(predictor, "VALUES_AT_ONCE", 150)
+    monkeypatch.setattr(predictor, "VALUES_PER_BATCH", 150)
     assert max(len(batch.raw) for batch in model.batches(path)) < 40
     assert_frame_equal(model.predict(path), whole, abs_tol=1e-5)
 

@@ -18,7 +18,7 @@ from shipping import MARKUP, customers
 
 from mlplab import UserError, load
 from mlplab.commands import serve
-from mlplab.inference.server import MOST_BYTES
+from mlplab.inference.server import MAX_BYTES
 
 OFFLINE = "disable-gpu disable-quic no-first-run disable-background-networking disable-component-update disable-sync"
 
@@ -107,8 +107,8 @@ def test_limits_are_stated_and_kept(served):
     client = served("binary")
     assert "16 MiB, and 10,000 rows" in client.get("/openapi.json").json()["info"]["description"]
     assert client.post("/predict", json={"rows": [{}] * 10_001}).status_code == 413
-    assert client.post("/predict", content=b" " * (MOST_BYTES + 1)).status_code == 413
-    assert client.post("/predict", content=iter([b" " * MOST_BYTES, b" "])).status_code == 413
+    assert client.post("/predict", content=b" " * (MAX_BYTES + 1)).status_code == 413
+    assert client.post("/predict", content=iter([b" " * MAX_BYTES, b" "])).status_code == 413
     rows = b"level,other\n" + b"1,2\n" * 100_001
     assert served("series").post("/predict/file", files={"file": ("rows.csv", rows)}).status_code == 413
     assert client.get("/health", headers={"Host": "elsewhere.example"}).status_code == 400

@@ -35,7 +35,7 @@ def parser_for(verb: str, description: str | None) -> argparse.ArgumentParser:
 
 
 def predictor_for(options: argparse.Namespace) -> "Predictor":
-    """Imports torch, so a command checks its other arguments first."""
+    """Load the model. This imports torch, so check the other arguments first."""
     from mlplab.inference.predictor import load
 
     return load(options.run, *parts_in(options.code))
@@ -43,7 +43,7 @@ def predictor_for(options: argparse.Namespace) -> "Predictor":
 
 def add_input(parser: argparse.ArgumentParser, description: str) -> None:
     parser.add_argument("input", metavar="INPUT", type=user_path, help=description)
-    group = parser.add_argument_group("reading a table", "Each is worked out from the file unless it is given.")
+    group = parser.add_argument_group("reading a table", "Each is inferred from the file unless it is given.")
     types: dict[str, Any] = {"header": lambda text: {"true": True, "false": False}.get(text.lower(), text), "skip": int}
     for name, meaning in READING.items():
         group.add_argument(f"--{name.replace('_', '-')}", type=types.get(name, str), help=meaning)
@@ -54,7 +54,7 @@ def reading(options: argparse.Namespace) -> dict[str, Any]:
 
 
 def checked_output(path: Path, endings: tuple[str, ...]) -> Path:
-    """Refuses before the work is done. A link is followed, so that its target is replaced and not the link."""
+    """Validate the output path. A symlink is resolved, so that its target is replaced and not the link."""
     if path.suffix.lower() not in endings:
         raise UserError(f"-o {path}: the name must end in {' or '.join(endings)}.")
     if not path.parent.is_dir():

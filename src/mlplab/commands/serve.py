@@ -1,4 +1,4 @@
-"""Answer over HTTP, with a page to try the model on."""
+"""Serve predictions over HTTP, with a page to try the model on."""
 
 import socket
 

@@ -1,1 +1,1 @@
-"""Answers from a saved model, with neither Lightning nor Hydra."""
+"""Inference with a saved model, without Lightning or Hydra."""

@@ -1,4 +1,4 @@
-"""Writing a model as ONNX, after running it in onnxruntime beside the predictor."""
+"""ONNX export, checked in onnxruntime against the torch model."""
 
 from pathlib import Path
 
@@ -20,23 +20,23 @@ from mlplab.tables.encoding import encode_inputs
 from mlplab.tables.schema import Schema
 
 TOLERANCE = 1e-4
-TRIAL_ROWS = 500
-MOST_BYTES = 2 * 10**9  # of weights: one ONNX file holds no more
+CHECK_ROWS = 500
+MAX_BYTES = 2 * 10**9  # ONNX's limit for one file
 
 
 def export(model: Model, schema: Schema, path: Path) -> float:
-    if sum(tensor.nbytes for tensor in model.state_dict().values()) > MOST_BYTES:
+    if sum(tensor.nbytes for tensor in model.state_dict().values()) > MAX_BYTES:
         raise UserError("The weights are past the 2 GB that one ONNX file can hold. Train with fewer folds or units.")
     content = onnx_graph.build(model).SerializeToString()
     settings = onnxruntime.SessionOptions()
-    settings.log_severity_level = 4  # its faults come as exceptions too
-    rows = _trial_rows(model, schema)
+    settings.log_severity_level = 4  # its errors are raised as well as logged
+    rows = _synthetic_rows(model, schema)
     try:
         session = onnxruntime.InferenceSession(content, settings, ["CPUExecutionProvider"])
-        answers = [(part, session.run(None, _feed(schema, part))) for part in (rows, rows[:1])]
+        results = [(part, session.run(None, _feed(schema, part))) for part in (rows, rows[:1])]
     except Exception as error:  # its errors share no base class
         raise UserError(f"onnxruntime cannot run this network ({first_line(error)}). Nothing was written.") from error
-    difference = float(np.max([_difference(model, schema, part, answer) for part, answer in answers]))
+    difference = float(np.max([_difference(model, schema, part, outputs) for part, outputs in results]))
     if not difference <= TOLERANCE:
         raise UserError(
             f"In onnxruntime the model differs from mlplab's by {difference:.1e}, so nothing was written. "
@@ -46,32 +46,32 @@ def export(model: Model, schema: Schema, path: Path) -> float:
     return difference
 
 
-def _trial_rows(model: Model, schema: Schema) -> pl.DataFrame:
-    """Made up, because a saved model holds no rows: numbers near the usual ones, blanks, and unseen categories."""
+def _synthetic_rows(model: Model, schema: Schema) -> pl.DataFrame:
+    """Generate rows with typical numbers, blanks and unseen categories, since a saved model holds no data."""
     random = np.random.default_rng(0)
-    shape = (TRIAL_ROWS, len(schema.inputs))
+    shape = (CHECK_ROWS, len(schema.inputs))
     if schema.image:
         pixels = random.integers(schema.image.brightest + 1, size=shape) * (random.random(shape) < 0.2)
         return pl.from_numpy(pixels, [column.name for column in schema.inputs], orient="row")
-    centre, spread = _usual_values(model, schema)
+    centre, spread = _input_statistics(model, schema)
     numbers = np.where(random.random(shape) < 0.1, np.nan, centre + spread * random.standard_normal(shape))
     columns = {}
     for column, values in zip(schema.inputs, numbers.T, strict=True):
         if onnx_graph.is_text(column):
-            known = random.choice([*column.categories, *column.words, "never seen"], TRIAL_ROWS)
-            respelled = random.choice(onnx_graph.spellings(column), TRIAL_ROWS)
-            columns[column.name] = pl.Series(np.where(random.random(TRIAL_ROWS) < 0.5, known, respelled))
+            known = random.choice([*column.categories, *column.words, "never seen"], CHECK_ROWS)
+            respelled = random.choice(onnx_graph.spellings(column), CHECK_ROWS)
+            columns[column.name] = pl.Series(np.where(random.random(CHECK_ROWS) < 0.5, known, respelled))
         elif column.kind == "date":
             columns[column.name] = from_days(pl.Series(values))
-        elif column.usual_percent:  # a small one without its sign would be refused as a share
+        elif column.usual_percent:  # a small one without its sign would be refused as a possible fraction
             columns[column.name] = pl.Series(values, nan_to_null=True).cast(pl.String) + "%"
         else:
             columns[column.name] = pl.Series(values)
     return pl.DataFrame(columns)
 
 
-def _usual_values(model: Model, schema: Schema) -> tuple[np.ndarray, np.ndarray]:
-    """Each input's centre and spread. Far from them, float32 rounding alone would pass the tolerance."""
+def _input_statistics(model: Model, schema: Schema) -> tuple[np.ndarray, np.ndarray]:
+    """Return each input's centre and spread. Far from them, float32 rounding alone would exceed the tolerance."""
     centre, spread = np.zeros(len(schema.inputs)), np.ones(len(schema.inputs))
     for part in model.members[0].preprocessor.modules():
         if isinstance(part, Scaler):
@@ -94,15 +94,15 @@ def _feed(schema: Schema, rows: pl.DataFrame) -> dict[str, np.ndarray]:
     }
 
 
-def _difference(model: Model, schema: Schema, rows: pl.DataFrame, answer: list[np.ndarray]) -> float:
-    """Of probabilities; of numbers, in units of the target's spread or of their own size, if that is larger."""
+def _difference(model: Model, schema: Schema, rows: pl.DataFrame, outputs: list[np.ndarray]) -> float:
+    """Return the largest difference: absolute for probabilities, else relative to the target's spread or size."""
     values = predict_values(model, schema, encode_inputs(schema, rows).values)
-    theirs, head = answer[-1].reshape(values.shape), model.head
+    exported, head = outputs[-1].reshape(values.shape), model.head
     if not schema.classes:
         zero, one = (head.decode(torch.full((1, values.shape[1]), level)).numpy() for level in (0.0, 1.0))
-        gaps = np.abs(theirs - values) / np.maximum(one - zero, np.abs(values - zero))
-        return np.where(np.isnan(values) & np.isnan(theirs), 0, gaps).max()
+        gaps = np.abs(exported - values) / np.maximum(one - zero, np.abs(values - zero))
+        return np.where(np.isnan(values) & np.isnan(exported), 0, gaps).max()
     # Labels are checked against the file's own probabilities, since rounding can tip a row at the threshold.
-    codes = head.decide(torch.from_numpy(theirs)).numpy()
+    codes = head.decide(torch.from_numpy(exported)).numpy()
     labels = np.stack([np.take(target.categories, codes[:, at]) for at, target in enumerate(schema.targets)], 1)
-    return np.abs(theirs - values).max() if (labels == answer[0].reshape(labels.shape)).all() else 1.0
+    return np.abs(exported - values).max() if (labels == outputs[0].reshape(labels.shape)).all() else 1.0

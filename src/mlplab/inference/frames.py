@@ -1,4 +1,4 @@
-"""Rows held in Python, as the Polars frame that a file of them would give."""
+"""Conversion of in-memory rows to the Polars frame that reading them from a file would give."""
 
 import datetime
 import sys
@@ -13,8 +13,8 @@ from mlplab.tables.cells import as_text
 from mlplab.tables.names import distinct_names, listed, match_names
 from mlplab.tables.schema import Schema
 
-BLANK_TO_PANDAS = frozenset(("NA", "N/A", "n/a", "#N/A", "<NA>", "None", "NULL", "null", "NaN", "nan"))
-ALIKE = ({str}, {bool}, {datetime.date}, {datetime.datetime})
+PANDAS_NA_VALUES = frozenset(("NA", "N/A", "n/a", "#N/A", "<NA>", "None", "NULL", "null", "NaN", "nan"))
+UNIFORM_TYPES = ({str}, {bool}, {datetime.date}, {datetime.datetime})
 
 
 def is_pandas(rows: Any) -> bool:
@@ -22,7 +22,7 @@ def is_pandas(rows: Any) -> bool:
 
 
 def named_frame(rows: Any) -> pl.DataFrame | None:
-    """Of a DataFrame, a dict of columns, a dict that is one row, or a list of those. None where no column is named."""
+    """Convert a DataFrame, a dict of columns, a dict that is one row, or a list of those. None without names."""
     if isinstance(rows, pl.LazyFrame):
         rows = rows.collect()
     if isinstance(rows, pl.DataFrame):
@@ -41,7 +41,7 @@ def named_frame(rows: Any) -> pl.DataFrame | None:
 
 
 def to_frame(rows: Any, schema: Schema) -> pl.DataFrame:
-    """Columns without names are the model's inputs, in their order."""
+    """Convert any supported rows. Unnamed columns are taken as the model's inputs, in order."""
     if (frame := named_frame(rows)) is not None:
         return _restore_words(frame, schema) if is_pandas(rows) else frame
     if schema.image and "PIL.Image" in sys.modules:
@@ -67,17 +67,17 @@ def to_frame(rows: Any, schema: Schema) -> pl.DataFrame:
 
 
 def _restore_words(frame: pl.DataFrame, schema: Schema) -> pl.DataFrame:
-    """Where the training file had a category such as NA or None, pandas has read it as a blank."""
-    lost = {column.name: BLANK_TO_PANDAS.intersection(column.categories) for column in schema.inputs}
+    """Restore a category such as NA or None, which pandas reads as missing."""
+    lost = {column.name: PANDAS_NA_VALUES.intersection(column.categories) for column in schema.inputs}
     for name, spelled in match_names((name for name in lost if len(lost[name]) == 1), frame.columns).items():
         (word,), cells = lost[name], as_text(frame.get_column(spelled))
-        if not (cells == word).any():  # else it was read with care, and its blanks are real
+        if not (cells == word).any():  # otherwise pandas kept the word, and the blanks are real
             frame = frame.with_columns(cells.fill_null(word))
     return frame
 
 
 def as_series(cells: Any) -> pl.Series:
-    """Polars' own conversion from pandas needs PyArrow, and refuses a column of mixed types."""
+    """Convert one column. Polars' own conversion from pandas needs PyArrow and refuses mixed types."""
     if isinstance(cells, pl.Series):
         return cells
     if is_pandas(cells):
@@ -89,7 +89,7 @@ def as_series(cells: Any) -> pl.Series:
         return pl.Series(cells.astype("datetime64[ms]") if cells.dtype.kind == "M" else cells)
     cells = [_plain(cell) for cell in cells]
     types = set(map(type, cells)) - {type(None)}
-    if types in ALIKE:
+    if types in UNIFORM_TYPES:
         return pl.Series(cells)
     if types <= {int, float} and all(abs(cell) <= 2**53 for cell in cells if isinstance(cell, int)):
         return pl.Series(cells, dtype=pl.Float64)

@@ -1,4 +1,4 @@
-"""The JSON that the server takes and gives, and its description for OpenAPI."""
+"""The server's JSON requests and responses, and their OpenAPI schemas."""
 
 import math
 from collections.abc import Mapping, Sequence
@@ -9,43 +9,43 @@ import pydantic_core
 
 from mlplab.errors import UserError
 from mlplab.inference.frames import to_frame
-from mlplab.inference.predictor import VALUES_AT_ONCE, Predictor
+from mlplab.inference.predictor import VALUES_PER_BATCH, Predictor
 from mlplab.tables.cells import BadCell
 from mlplab.tables.encoding import Encoded, encode_inputs
 from mlplab.tables.schema import Column
 
-MOST_ROWS = 10_000
-MOST_FAULTS = 20
+MAX_ROWS = 10_000
+MAX_ERRORS = 20
 Json = dict[str, Any]
 
 
-class Refusal(Exception):
-    """Its faults have the form of FastAPI's own: where, what, and of which type."""
+class RequestError(Exception):
+    """A rejected request, with errors in the format of FastAPI's validation errors."""
 
-    def __init__(self, faults: Sequence[Json], status: int = 422) -> None:
-        self.faults = faults
+    def __init__(self, errors: Sequence[Json], status: int = 422) -> None:
+        self.errors = errors
         self.status = status
 
 
-def fault(message: str, kind: str, *place: str | int) -> Json:
-    return {"loc": ["body", *place], "msg": message, "type": kind}
+def detail(message: str, kind: str, *location: str | int) -> Json:
+    return {"loc": ["body", *location], "msg": message, "type": kind}
 
 
-def refusal_of(error: UserError, *place: str) -> Refusal:
+def request_error(error: UserError, *location: str) -> RequestError:
     cell = (error.row, error.column) if isinstance(error, BadCell) else ()
-    return Refusal([fault(str(error), "value_error", *place, *cell)])
+    return RequestError([detail(str(error), "value_error", *location, *cell)])
 
 
-def most_rows(predictor: Predictor, limit: int) -> int:
-    """Lower for a model whose rows or answers are very wide."""
-    return min(limit, 2 * VALUES_AT_ONCE // max(len(predictor.schema.inputs), predictor.model.head.outputs))
+def row_limit(predictor: Predictor, limit: int) -> int:
+    """Lower `limit` for a model with very many inputs or outputs."""
+    return min(limit, 2 * VALUES_PER_BATCH // max(len(predictor.schema.inputs), predictor.model.head.outputs))
 
 
 class JsonRows:
     def __init__(self, predictor: Predictor) -> None:
         self.predictor = predictor
         self.schema = schema = predictor.schema
-        self.most = most_rows(predictor, MOST_ROWS)
+        self.max_rows = row_limit(predictor, MAX_ROWS)
         self._codes = [(column.name, _plain_codes(column)) for column in schema.inputs]
         self._names = dict.fromkeys(predictor.columns)
 
@@ -59,13 +59,13 @@ class JsonRows:
             columns = [{name: row[name] for name in wanted} for row in rows]
             return encode_inputs(self.schema, to_frame(columns, self.schema))
         except UserError as error:
-            raise refusal_of(error, "rows") from error
+            raise request_error(error, "rows") from error
 
     def write(self, encoded: Encoded, values: np.ndarray) -> bytes:
         try:
-            self.predictor.refuse_overflow(encoded.values, values)
+            self.predictor.check_finite(encoded.values, values)
         except UserError as error:
-            raise refusal_of(error, "rows") from error
+            raise request_error(error, "rows") from error
         columns = {name: cells.tolist() for name, cells in self.predictor.answers(values).items()}
         for name, labels in self.predictor.labels.items():
             columns[name] = [labels[code] for code in columns[name]]
@@ -76,15 +76,15 @@ class JsonRows:
         try:
             content = pydantic_core.from_json(body)
         except ValueError as error:
-            raise Refusal([fault(f"The body is not JSON: {error}.", "json_invalid")]) from error
+            raise RequestError([detail(f"The body is not JSON: {error}.", "json_invalid")]) from error
         if not isinstance(content, dict) or not isinstance(rows := content.get("rows"), list):
-            raise Refusal([fault('Send {"rows": [{"column": value}]}.', "missing", "rows")])
-        if len(rows) > self.most:
-            raise Refusal([fault(f"Send at most {self.most:,} rows at once.", "too_long", "rows")], 413)
+            raise RequestError([detail('Send {"rows": [{"column": value}]}.', "missing", "rows")])
+        if len(rows) > self.max_rows:
+            raise RequestError([detail(f"Send at most {self.max_rows:,} rows at once.", "too_long", "rows")], 413)
         return rows
 
     def _encode_plain(self, rows: list[Any]) -> np.ndarray | None:
-        """The quick way, without a DataFrame: None unless each cell is null, a number, or a category as it is known."""
+        """Encode without a DataFrame (fast path). None unless each cell is null, a number or a known category."""
         try:
             cells = [row[name] if codes is None else codes[row[name]] for row in rows for name, codes in self._codes]
             if not set(map(type, cells)) <= {float, int, type(None)}:
@@ -95,33 +95,33 @@ class JsonRows:
         return None if np.isinf(raw).any() else raw
 
     def _wanted(self, row: Any) -> Mapping[str, None]:
-        """A series comes as its values, the oldest first, or else as the lags of each row."""
+        """Return the required keys. A series comes as its values, oldest first, or as the lags of each row."""
         if not (series := self.schema.series) or (isinstance(row, dict) and self.schema.inputs[0].name in row):
             return self._names
         times = [series.time.name] if series.time and isinstance(row, dict) and series.time.name in row else []
         return dict.fromkeys([self.schema.targets[0].name, *times])
 
     def _check(self, rows: list[Any], wanted: Mapping[str, None]) -> None:
-        faults = []
+        errors = []
         for at, row in enumerate(rows):
             if not isinstance(row, dict):
-                faults.append(fault("A row is an object of columns and their values.", "dict_type", "rows", at))
+                errors.append(detail("A row is an object of columns and their values.", "dict_type", "rows", at))
             else:
                 for name in wanted:
                     if name not in row:
-                        faults.append(fault(f"{name} is missing. Send null for a blank.", "missing", "rows", at, name))
+                        errors.append(detail(f"{name} is missing. Send null for a blank.", "missing", "rows", at, name))
                     elif isinstance(row[name], list | dict):
-                        faults.append(fault(f"{name} must be a single value.", "value_error", "rows", at, name))
-            if len(faults) >= MOST_FAULTS:
+                        errors.append(detail(f"{name} must be a single value.", "value_error", "rows", at, name))
+            if len(errors) >= MAX_ERRORS:
                 break
-        if faults:
-            raise Refusal(faults[:MOST_FAULTS])
+        if errors:
+            raise RequestError(errors[:MAX_ERRORS])
 
     def request_schema(self) -> Json:
         forms = [self.schema.targets, self.schema.inputs] if self.schema.series else [self.schema.inputs]
         rows = [_object({column.name: _cell_schema(column) for column in columns}) for columns in forms]
         row = rows[0] if len(rows) == 1 else {"anyOf": rows}
-        return _object({"rows": {"type": "array", "maxItems": self.most, "items": row}})
+        return _object({"rows": {"type": "array", "maxItems": self.max_rows, "items": row}})
 
     def response_schema(self) -> Json:
         predictor = self.predictor

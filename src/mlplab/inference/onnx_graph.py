@@ -25,7 +25,7 @@ from mlplab.tables.names import distinct_names
 from mlplab.tables.schema import Column, Schema
 
 OPSET, ML_OPSET = 20, 2
-INNER = "mlplab:"  # keeps the graph's own names apart from the users' columns
+PREFIX = "mlplab:"  # keeps the graph's own names apart from the users' columns
 IMAGE = "image"
 
 
@@ -34,13 +34,14 @@ def is_text(column: Column) -> bool:
 
 
 def output_names(schema: Schema) -> list[str]:
-    """An output gets the suffix _2 if an input has its name."""
-    inputs, outputs = [column.name for column in schema.inputs], ["prediction", "probabilities"]
-    return distinct_names([*inputs, *outputs[: 1 + bool(schema.classes)]])[len(inputs) :]
+    """Name the outputs, with the suffix _2 where an input has the same name."""
+    inputs = [column.name for column in schema.inputs]
+    outputs = ["prediction", "probabilities"] if schema.classes else ["prediction"]
+    return distinct_names([*inputs, *outputs])[len(inputs) :]
 
 
 def spellings(column: Column) -> list[str]:
-    """ONNX looks text up exactly, so each word is listed in the other ways that it is often written."""
+    """List the common spellings of the column's values, since ONNX matches strings exactly."""
     words = [*column.categories, *column.words, *column.aliases, *column.blanks, *sorted(NO_NUMBER), "NaN"]
     if column.kind == "boolean":
         words += TRUTH
@@ -55,21 +56,21 @@ class _Graph:
         self.weights: list[TensorProto] = []
 
     def add(self, operator: str, *inputs: str, output: str | None = None, **attributes: Any) -> str:
-        output = output or f"{INNER}{len(self.nodes)}"
+        output = output or f"{PREFIX}{len(self.nodes)}"
         self.nodes.append(helper.make_node(operator, inputs, [output], **attributes))
         return output
 
     def constant(self, value: Any, name: str | None = None) -> str:
-        name = f"{INNER}{name or f'constant_{len(self.weights)}'}"
+        name = f"{PREFIX}{name or f'constant_{len(self.weights)}'}"
         self.weights.append(numpy_helper.from_array(np.asarray(value), name))
         return name
 
     def call(self, traced: onnx.GraphProto, name: str, *inputs: str) -> list[str]:
-        """Adds a copy of the traced graph, and returns its outputs."""
-        own = onnx.compose.add_prefix_graph(traced, f"{INNER}{name}/")
+        """Add a copy of the traced graph and return its outputs."""
+        own = onnx.compose.add_prefix_graph(traced, f"{PREFIX}{name}/")
         for given, wanted in zip(inputs, own.input, strict=True):
             self.add("Identity", given, output=wanted.name)
-        for node in own.node:  # the exporter notes stack traces, which hold this machine's paths
+        for node in own.node:  # the exporter records stack traces, which hold this machine's paths
             node.ClearField("metadata_props")
         self.nodes += own.node
         self.weights += own.initializer
@@ -77,7 +78,7 @@ class _Graph:
 
 
 def build(model: Model) -> onnx.ModelProto:
-    """Members differ only in their weights, so one is traced, which takes seconds, and its graph is copied."""
+    """Build the graph. Tracing takes seconds, so one member is traced and copied with each member's weights."""
     schema, graph = model.blueprint.schema, _Graph()
     rows = torch.zeros(7, len(schema.inputs), dtype=torch.float64)
     first = model.members[0]
@@ -117,7 +118,7 @@ def _description(schema: Schema) -> dict[str, Any]:
 
 
 class _Traced(nn.Module):
-    """The exporter takes only modules, and finds the function's buffers through `owner`."""
+    """A function wrapped as a module for the exporter, which finds its buffers through `owner`."""
 
     def __init__(self, function: Callable[..., Any], owner: nn.Module) -> None:
         super().__init__()
@@ -131,7 +132,7 @@ class _Traced(nn.Module):
 def _trace(
     function: Callable[..., Any], model: Model, by_row: Sequence[Tensor], fixed: Sequence[Tensor] = ()
 ) -> onnx.GraphProto:
-    """The tensors `by_row` may have any number of rows."""
+    """Export the function as a graph in which the `by_row` tensors have a dynamic batch size."""
     shapes = ([{0: torch.export.Dim.DYNAMIC} for _ in by_row], [None for _ in fixed])
     module, disabled = _Traced(function, model.members[0]).eval(), logging.root.manager.disable
     logging.disable(logging.CRITICAL)
@@ -153,7 +154,7 @@ def _trace(
 
 
 def _read_inputs(graph: _Graph, schema: Schema) -> tuple[list[onnx.ValueInfoProto], str]:
-    """The graph's inputs, and the name of the raw rows that they become."""
+    """Add the input nodes. Return the graph's inputs and the name of the encoded rows."""
     if image := schema.image:
         raw = graph.add("Cast", graph.add("Flatten", IMAGE), to=TensorProto.DOUBLE)
         return [helper.make_tensor_value_info(IMAGE, TensorProto.FLOAT, ["rows", image.height, image.width])], raw
@@ -169,9 +170,9 @@ def _read_inputs(graph: _Graph, schema: Schema) -> tuple[list[onnx.ValueInfoProt
 
 
 def _codes(graph: _Graph, column: Column) -> str:
-    """The codes come from the encoder that the predictor uses; the last is that of a word it has never seen."""
+    """Add a lookup from strings to codes, built with the predictor's own encoder."""
     keys = spellings(column)
-    cells = pl.DataFrame({column.name: [*keys, INNER]})
+    cells = pl.DataFrame({column.name: [*keys, PREFIX]})  # the last gives the code for unknown strings
     *codes, unknown = encode_inputs(Schema((column,), ()), cells).values[:, 0].tolist()
     found = graph.add(
         "LabelEncoder", column.name, domain="ai.onnx.ml", keys_strings=keys, values_floats=codes, default_float=unknown

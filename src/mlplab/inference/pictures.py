@@ -1,4 +1,4 @@
-"""Users' pictures, made to look like the training images: a light subject on black, scaled and centred."""
+"""Preprocessing of users' pictures to match the training images: a light subject on black, scaled and centred."""
 
 import warnings
 from collections.abc import Iterator
@@ -15,25 +15,25 @@ from mlplab.inference.picture_paths import SUFFIXES, is_picture
 from mlplab.tables.names import listed
 from mlplab.tables.schema import Image, Schema
 
-MOST_PIXELS = 80_000_000
+MAX_PIXELS = 80_000_000
 WORKING_SIZE = 1024
-FILES_AT_ONCE = 1024
-FAINTEST = 0.08  # of the range from black to white; below it a picture counts as empty
-THINNEST_STROKE = 0.11  # of the subject's size; a fine pen would fade away when the picture is reduced
+FILES_PER_BATCH = 1024
+MIN_CONTRAST = 0.08  # of the range from black to white; below it a picture counts as empty
+MIN_STROKE = 0.11  # of the subject's size; a fine pen would fade away when the picture is reduced
 
 
 def read_pictures(path: Path, schema: Schema, labelled: bool = False) -> Iterator[pl.DataFrame]:
-    """Rows with `file` and the pixels. Labelled pictures lie in folders named for their classes."""
+    """Yield frames of `file` and the pixels. A picture's label is the name of its folder."""
     assert schema.image
     files = _find(path) if path.is_dir() else [path]
-    for start in range(0, len(files), FILES_AT_ONCE):
-        own = files[start : start + FILES_AT_ONCE]
-        pixels = np.stack([pixels_of(_open(file), schema.image, str(file)).ravel() for file in own])
-        names = [file.relative_to(path).as_posix() if path.is_dir() else file.name for file in own]
+    for start in range(0, len(files), FILES_PER_BATCH):
+        batch = files[start : start + FILES_PER_BATCH]
+        pixels = np.stack([pixels_of(_open(file), schema.image, str(file)).ravel() for file in batch])
+        names = [file.relative_to(path).as_posix() if path.is_dir() else file.name for file in batch]
         frame = pl.from_numpy(pixels, [column.name for column in schema.inputs], orient="row")
         frame.insert_column(0, pl.Series("file", [name.encode(errors="replace").decode() for name in names]))
         if labelled:
-            frame = frame.with_columns(pl.Series(schema.targets[0].name, [_label(file, schema) for file in own]))
+            frame = frame.with_columns(pl.Series(schema.targets[0].name, [_label(file, schema) for file in batch]))
         yield frame
 
 
@@ -62,7 +62,7 @@ def pixels_of(picture: PIL.Image.Image, image: Image, name: str = "The picture")
     if image.extent is None or is_prepared:
         return (_resized(grey, image.height, image.width) * image.brightest).round()
     ink = _ink(colours)
-    if ink.max() < FAINTEST:
+    if ink.max() < MIN_CONTRAST:
         raise UserError(f"{name} shows nothing but its background. Remove it, or take the picture again.")
     return (_placed(_thickened(_cropped(ink / ink.max())), image, image.extent) * image.brightest).round()
 
@@ -71,12 +71,12 @@ def _open(path: Path) -> PIL.Image.Image:
     formats = [name for suffix, name in PIL.Image.registered_extensions().items() if suffix in SUFFIXES]
     try:
         with warnings.catch_warnings(action="ignore"), PIL.Image.open(path, formats=formats) as opened:
-            if opened.width * opened.height > MOST_PIXELS:
+            if opened.width * opened.height > MAX_PIXELS:
                 raise PIL.Image.DecompressionBombError
             opened.draft("RGB", (WORKING_SIZE, WORKING_SIZE))
             return PIL.ImageOps.exif_transpose(opened)
     except PIL.Image.DecompressionBombError:
-        raise UserError(f"{path} is past the limit of {MOST_PIXELS:,} pixels. Make it smaller.") from None
+        raise UserError(f"{path} is past the limit of {MAX_PIXELS:,} pixels. Make it smaller.") from None
     except (OSError, ValueError, SyntaxError) as error:
         if getattr(error, "strerror", None):
             raise
@@ -84,7 +84,7 @@ def _open(path: Path) -> PIL.Image.Image:
 
 
 def _colours(picture: PIL.Image.Image) -> np.ndarray:
-    """Red, green and blue from 0 to 1, with nothing transparent."""
+    """Convert to RGB from 0 to 1, with transparency filled in."""
     if picture.mode[0] in "IF":  # more than 8 bits, which `convert` would cut off
         levels = np.asarray(picture, dtype=np.float32)
         picture = PIL.Image.fromarray((levels * (255 / max(levels.max(), 1))).clip(0).astype(np.uint8))
@@ -96,46 +96,46 @@ def _colours(picture: PIL.Image.Image) -> np.ndarray:
 
 
 def _backdrop(colours: np.ndarray, alpha: np.ndarray) -> np.ndarray | float:
-    """More of the paper if what is opaque is a written sheet, and else black or white, whichever shows the ink."""
+    """Choose the fill for transparency: the paper's colour for a sheet, else black or white for contrast."""
     opaque = alpha >= alpha.max() / 2
     is_sheet = opaque[_box(opaque)].mean() > 0.9 and np.ptp(colours[opaque], axis=0).max() > 0.3
     return np.median(colours[opaque], axis=0) if is_sheet else float(colours[opaque].mean() < 0.5)
 
 
 def _ink(colours: np.ndarray) -> np.ndarray:
-    """Each pixel's distance from the background, which is a plane through the border because light is seldom even."""
+    """Compute each pixel's distance from the background, fitted as a plane to the border for uneven lighting."""
     height, width = colours.shape[:2]
     place = np.stack([np.ones((height, width)), *np.indices((height, width)) / max(height, width)], -1, dtype="f4")
     border = _border((height, width))
     edge, edge_place = colours[border], place[border]
-    misfit = np.abs(edge - np.median(edge, axis=0)).max(1)
+    residual = np.abs(edge - np.median(edge, axis=0)).max(1)
     for _ in range(3):  # each round drops the parts of the subject that touch the border
-        plain = misfit <= 3 * np.median(misfit) + 0.01
+        plain = residual <= 3 * np.median(residual) + 0.01
         plane = np.linalg.lstsq(edge_place[plain], edge[plain], rcond=None)[0]
-        misfit = np.abs(edge - edge_place @ plane).max(1)
-    grain = min(4 * np.median(misfit), 2 * FAINTEST)
-    return (np.abs(colours - place @ plane).max(-1) - grain).clip(0)
+        residual = np.abs(edge - edge_place @ plane).max(1)
+    noise = min(4 * np.median(residual), 2 * MIN_CONTRAST)
+    return (np.abs(colours - place @ plane).max(-1) - noise).clip(0)
 
 
 def _cropped(ink: np.ndarray) -> np.ndarray:
-    """To the subject, without the specks around it."""
-    blots, count = ndimage.label(ink > 0.2, np.ones((3, 3)))
-    masses = ndimage.sum_labels(ink, blots, range(1, count + 1))
-    subject = np.append(False, masses >= 0.05 * masses.max())[blots]
+    """Crop to the subject, ignoring specks."""
+    components, count = ndimage.label(ink > 0.2, np.ones((3, 3)))
+    masses = ndimage.sum_labels(ink, components, range(1, count + 1))
+    subject = np.append(False, masses >= 0.05 * masses.max())[components]
     return np.where(ndimage.binary_dilation(subject, iterations=2), ink, 0)[_box(subject)]
 
 
 def _thickened(ink: np.ndarray) -> np.ndarray:
     solid = np.pad(ink > 0.35, 1)
     outline = np.hypot(*np.gradient(np.pad(solid, 1).astype(np.float32))).sum()
-    missing = int(THINNEST_STROKE * max(ink.shape) - 2 * solid.sum() / outline)
+    missing = int(MIN_STROKE * max(ink.shape) - 2 * solid.sum() / outline)
     if missing < 2:
         return ink
     return ndimage.maximum_filter(np.pad(ink, missing // 2), missing // 2 * 2 + 1)
 
 
 def _placed(ink: np.ndarray, image: Image, extent: int) -> np.ndarray:
-    """With a margin to move in, the centre of mass goes to the middle, as in MNIST."""
+    """Scale to `extent` and centre: by centre of mass, as in MNIST, if there is a margin."""
     frame = np.array([image.height, image.width])
     size = (np.array(ink.shape) * extent / max(ink.shape)).round().clip(1, frame).astype(int)
     small = _resized(ink, *size)

@@ -1,4 +1,4 @@
-"""Raw rows in; the user's own labels and units out."""
+"""Prediction from raw rows, in the user's own labels and units."""
 
 import logging
 import os
@@ -30,30 +30,30 @@ from mlplab.tables.reading import AUTOMATIC, read_rows
 
 log = logging.getLogger(__name__)
 
-VALUES_AT_ONCE = 2**22  # bounds the memory of a batch, however many classes or lags a narrow file turns into
-MOST_STEPS = 100_000
+VALUES_PER_BATCH = 2**22  # bounds the memory of a batch, however many classes or lags a narrow file turns into
+MAX_STEPS = 100_000
 
 
 @dataclass(frozen=True)
-class Batch:
-    rows: pl.DataFrame  # as they were given
-    raw: np.ndarray  # as the model takes them
-    values: np.ndarray  # as the model gives them
-    unknown: dict[str, int]  # by column, the cells whose category was unseen or rare in training
+class PredictionBatch:
+    rows: pl.DataFrame  # the user's input
+    raw: np.ndarray  # encoded inputs
+    values: np.ndarray  # probabilities, or numbers in the target's units
+    unknown: dict[str, int]  # by column, the count of cells whose category was unseen or rare in training
     targets: np.ndarray | None
 
 
 @dataclass(frozen=True)
 class Evaluation:
     scores: Scores
-    rows: int  # that were scored
-    left_out: int  # for a blank target, or in a series for too short a history
+    rows: int  # scored
+    left_out: int  # rows with a blank target or, in a series, too short a history
 
 
 class Predictor:
     """A trained model. Its methods take a DataFrame, an array, dicts, or the path of a table or of pictures.
 
-    Their further keywords say how to read the rows: see `ReadOptions`.
+    Their keyword arguments are those of `ReadOptions`.
     """
 
     def __init__(self, saved: SavedModel) -> None:
@@ -67,7 +67,7 @@ class Predictor:
 
     @property
     def columns(self) -> list[str]:
-        """The inputs, in the order that an array must have them."""
+        """The input names, in the order that an array must have them."""
         return [column.name for column in self.schema.inputs]
 
     @cached_property
@@ -77,13 +77,13 @@ class Predictor:
 
     @cached_property
     def probability_columns(self) -> list[str]:
-        """One for each class or, with several targets, for each target's second class."""
+        """The name for each class or, with several targets, for each target's second class."""
         targets, classes = self.schema.targets, self.schema.classes
         names = classes if len(targets) == 1 or not classes else [target.name for target in targets]
         return [f"probability_{name}" for name in names]
 
     def predict(self, rows: Any, **reading: Any) -> Any:
-        """A row of predictions and probabilities for each row: pandas for pandas, with its index, and else Polars."""
+        """Predict each row, with class probabilities. Return pandas (same index) for pandas, otherwise Polars."""
         batches = list(self.batches(rows, ReadOptions(**reading)))
         table = self.table(np.concatenate([batch.values for batch in batches]))
         table = pl.DataFrame(map(self._typed, table))
@@ -97,7 +97,7 @@ class Predictor:
         return pd.DataFrame({cells.name: cells.to_numpy() for cells in table}, index=index)
 
     def evaluate(self, rows: Any, **reading: Any) -> Evaluation:
-        """The run's metrics on rows that have the target."""
+        """Compute the run's metrics on the rows that have a target."""
         values, targets, total = [], [], 0
         for batch in self.batches(rows, ReadOptions(**reading), labelled=True):
             assert batch.targets is not None
@@ -119,11 +119,11 @@ class Predictor:
         return Evaluation(defined(scores), scored, total - scored)
 
     def forecast(self, rows: Any, steps: int = 1, **reading: Any) -> pl.DataFrame:
-        """The values that follow a series. Each step takes the forecasts before it for true."""
+        """Forecast the next values of a series recursively: each step's forecast is an input to the next."""
         if not self.schema.series:
             raise UserError("Only a model trained with dataset=series can look ahead. This one predicts row by row.")
-        if not 1 <= steps <= MOST_STEPS:
-            raise UserError(f"A forecast can look 1 to {MOST_STEPS:,} steps ahead, not {steps}.")
+        if not 1 <= steps <= MAX_STEPS:
+            raise UserError(f"A forecast can look 1 to {MAX_STEPS:,} steps ahead, not {steps}.")
         window, forecasts = np.full(len(self.columns), np.nan), []
         for batch in self.batches(rows, ReadOptions(**reading), labelled=True):
             assert batch.targets is not None
@@ -137,17 +137,17 @@ class Predictor:
         return pl.DataFrame({"step": range(1, steps + 1), "prediction": forecasts})
 
     def export(self, path: str | os.PathLike[str]) -> float:
-        """Writes one ONNX file, once it agrees with this predictor, and returns the largest difference."""
+        """Write one ONNX file if it agrees with this predictor, and return the largest difference."""
         for package in ("onnx", "onnxruntime", "onnxscript"):
             import_extra(package, "export")
         from mlplab.inference.export import export
 
         return export(self.model, self.schema, Path(path).expanduser())
 
-    def batches(self, rows: Any, options: ReadOptions = AUTOMATIC, labelled: bool = False) -> Iterator[Batch]:
-        """In order and in bounded memory; at least one, which may be empty."""
+    def batches(self, rows: Any, options: ReadOptions = AUTOMATIC, labelled: bool = False) -> Iterator[PredictionBatch]:
+        """Yield predictions in order and in bounded memory: at least one batch, which may be empty."""
         notation, unknown = Notation(options), Counter[str]()
-        size = max(VALUES_AT_ONCE // max(len(self.schema.inputs), self.model.head.outputs), 1)
+        size = max(VALUES_PER_BATCH // max(len(self.schema.inputs), self.model.head.outputs), 1)
         for frame in self._frames(rows, options, labelled):
             for start in range(0, frame.height or 1, size):
                 chunk, rows_before = frame.slice(start, size), notation.rows_before
@@ -155,8 +155,8 @@ class Predictor:
                 encoded = encode_inputs(self.schema, chunk, notation)
                 unknown.update(encoded.unknown)
                 values = self.values(encoded.values)
-                self.refuse_overflow(encoded.values, values, rows_before)
-                yield Batch(chunk, encoded.values, values, encoded.unknown, targets)
+                self.check_finite(encoded.values, values, rows_before)
+                yield PredictionBatch(chunk, encoded.values, values, encoded.unknown, targets)
         if unknown:
             counts = listed(f"{name} ({count:,})" for name, count in unknown.items())
             log.warning(f"Categories that were unseen or rare in training count as unknown: {counts}.")
@@ -164,8 +164,8 @@ class Predictor:
     def values(self, raw: np.ndarray) -> np.ndarray:
         return predict_values(self.model, self.schema, raw)
 
-    def refuse_overflow(self, raw: np.ndarray, values: np.ndarray, rows_before: int = 0) -> None:
-        """A label chosen from NaN would look like any other."""
+    def check_finite(self, raw: np.ndarray, values: np.ndarray, rows_before: int = 0) -> None:
+        """Raise for a non-finite output, since a label chosen from NaN would look like any other."""
         if np.isfinite(values).all():
             return
         broken = ~np.isfinite(values).all(1) & (self.schema.series is None or ~np.isnan(raw[:, 0]))
@@ -175,7 +175,7 @@ class Predictor:
             raise bad_cell(pl.Series(self.columns[at], raw[:, at]), pl.Series(broken), rows_before, problem)
 
     def answers(self, values: np.ndarray) -> dict[str, np.ndarray]:
-        """The output columns, with the codes of classes in place of their labels."""
+        """Return the output columns, with class codes in place of labels."""
         decisions = self.model.head.decide(torch.from_numpy(values)).numpy()
         columns = dict(zip(self.prediction_columns, decisions.T, strict=True))
         return columns | dict(zip(self.probability_columns, values.T, strict=bool(self.schema.classes)))
@@ -188,12 +188,11 @@ class Predictor:
 
     @cached_property
     def labels(self) -> dict[str, Sequence[str]]:
-        """For each column of predicted classes."""
         pairs = zip(self.prediction_columns, self.schema.targets, strict=True)
         return {name: target.categories for name, target in pairs if target.categories}
 
     def _typed(self, cells: pl.Series) -> pl.Series:
-        """Labels as pandas and Polars would read them from the training file, so that the two compare equal."""
+        """Cast labels to the type that pandas and Polars infer from the training file, so both compare equal."""
         labels = self.labels.get(cells.name, ())
         if labels and all(re.fullmatch(r"0|-?[1-9][0-9]{0,17}", label) for label in labels):
             return cells.cast(pl.Int64)
@@ -215,5 +214,5 @@ class Predictor:
 
 
 def load(run: str | os.PathLike[str], *parts: Callable[..., Any]) -> Predictor:
-    """`run` is a run folder or its `model/`. `parts` are your own classes and metrics, if they have no entry point."""
+    """Load a run folder or its `model/`. `parts` are your own classes and metrics that have no entry point."""
     return Predictor(load_model(Path(run).expanduser(), parts))

@@ -32,23 +32,23 @@ from fastapi.staticfiles import StaticFiles
 
 from mlplab.errors import UserError, describe
 from mlplab.inference import writing
-from mlplab.inference.http_rows import Json, JsonRows, Refusal, fault, most_rows, refusal_of
-from mlplab.inference.predictor import Batch, Predictor
+from mlplab.inference.http_rows import Json, JsonRows, RequestError, detail, request_error, row_limit
+from mlplab.inference.predictor import PredictionBatch, Predictor
 from mlplab.tables.cells import as_text
 from mlplab.tables.options import ReadOptions
 
 PAGE = Path(__file__).with_name("page")
-MOST_BYTES = 16 * 2**20
-MOST_FILE_ROWS = 100_000
+MAX_BYTES = 16 * 2**20
+MAX_FILE_ROWS = 100_000
 PREVIEW_ROWS = 20
-MOST_NOTES = 5
+MAX_NOTES = 5
 SMALL_BYTES, SMALL_ROWS = 2**15, 16  # up to here, a thread would cost more than the work
 JSON = "application/json"
 POLICY = "default-src 'self'; img-src 'self' blob: data:; frame-ancestors 'none'"
 
 
-class Pool:
-    """Small requests that arrive together pass through the model together, which costs little more than one."""
+class RequestBatcher:
+    """Dynamic batching: small concurrent requests share one forward pass, which costs little more than one alone."""
 
     def __init__(self, predictor: Predictor) -> None:
         self._predictor = predictor
@@ -57,11 +57,11 @@ class Pool:
     def values(self, raw: np.ndarray) -> asyncio.Future[np.ndarray]:
         loop = asyncio.get_running_loop()
         if not self._waiting:
-            loop.call_soon(self._answer)
+            loop.call_soon(self._flush)
         self._waiting.append((raw, future := loop.create_future()))
         return future
 
-    def _answer(self) -> None:
+    def _flush(self) -> None:
         waiting, self._waiting = [(raw, future) for raw, future in self._waiting if not future.cancelled()], []
         try:
             values, start = self._predictor.values(np.concatenate([raw for raw, _ in waiting])), 0
@@ -74,8 +74,10 @@ class Pool:
 
 
 def create_app(predictor: Predictor) -> FastAPI:
-    rows, pool, file_rows = JsonRows(predictor), Pool(predictor), most_rows(predictor, MOST_FILE_ROWS)
-    limits = f"A body has at most {MOST_BYTES // 2**20} MiB, and {rows.most:,} rows of JSON or {file_rows:,} in a file."
+    rows, batcher = JsonRows(predictor), RequestBatcher(predictor)
+    file_rows = row_limit(predictor, MAX_FILE_ROWS)
+    mib = MAX_BYTES // 2**20
+    limits = f"A body has at most {mib} MiB, and {rows.max_rows:,} rows of JSON or {file_rows:,} in a file."
     # FastAPI's documentation pages load their scripts from the internet.
     app = FastAPI(
         title="mlplab",
@@ -83,19 +85,19 @@ def create_app(predictor: Predictor) -> FastAPI:
         description=limits,
         docs_url=None,
         redoc_url=None,
-        max_body_size=MOST_BYTES,
+        max_body_size=MAX_BYTES,
     )
     refused: dict[int | str, Json] = {
         413: {"description": limits},
         422: {"description": "`detail` lists each fault's place and message."},
     }
 
-    @app.exception_handler(Refusal)
-    async def refuse(request: Request, refusal: Refusal) -> Response:
-        return JSONResponse({"detail": refusal.faults}, refusal.status)
+    @app.exception_handler(RequestError)
+    async def handle_request_error(request: Request, error: RequestError) -> Response:
+        return JSONResponse({"detail": error.errors}, error.status)
 
     @app.exception_handler(UserError)
-    async def refuse_settings(request: Request, error: UserError) -> Response:
+    async def handle_user_error(request: Request, error: UserError) -> Response:
         return JSONResponse({"detail": [{"loc": ["query"], "msg": str(error), "type": "value_error"}]}, 422)
 
     @app.post(
@@ -104,11 +106,11 @@ def create_app(predictor: Predictor) -> FastAPI:
         responses={200: {"content": {JSON: {"schema": rows.response_schema()}}}, **refused},
     )
     async def predict(request: Request) -> Response:
-        """A prediction for each row, in order. Other keys of a row are ignored."""
+        """Predict each row, in order. Other keys of a row are ignored."""
         body = await request.body()
         encoded = rows.read(body) if len(body) <= SMALL_BYTES else await run_in_threadpool(rows.read, body)
         if len(encoded.values) <= SMALL_ROWS:
-            answer = rows.write(encoded, await pool.values(encoded.values))
+            answer = rows.write(encoded, await batcher.values(encoded.values))
         else:
             answer = await run_in_threadpool(lambda: rows.write(encoded, predictor.values(encoded.values)))
         return Response(answer, media_type=JSON)
@@ -117,7 +119,7 @@ def create_app(predictor: Predictor) -> FastAPI:
     def predict_file(
         file: UploadFile, reading: Annotated[ReadOptions, Depends()], answer: Literal["csv", "preview"] = "csv"
     ) -> Response:
-        """An uploaded table with the predictions added, or the prediction for a picture."""
+        """Add predictions to an uploaded table, or predict for a picture."""
         batches, notes = _read_upload(predictor, file, reading, file_rows)
         if answer == "preview":
             preview = _preview(predictor, batches) | {"notes": notes}
@@ -136,7 +138,7 @@ def create_app(predictor: Predictor) -> FastAPI:
 
     @app.get("/model")
     def model() -> Json:
-        """The model's columns and classes, which the page is built from."""
+        """Describe the model's columns and classes, which the page is built from."""
         schema = predictor.schema
         return {
             "inputs": [] if schema.image else [asdict(column) for column in schema.inputs],
@@ -145,7 +147,7 @@ def create_app(predictor: Predictor) -> FastAPI:
             "is_series": schema.series is not None,
             "prediction_columns": predictor.prediction_columns,
             "probability_columns": predictor.probability_columns,
-            "most_bytes": MOST_BYTES,
+            "most_bytes": MAX_BYTES,
             "most_file_rows": file_rows,
         }
 
@@ -159,7 +161,7 @@ def create_app(predictor: Predictor) -> FastAPI:
 
 @contextmanager
 def _reading_notes() -> Iterator[list[logging.LogRecord]]:
-    """What the reader says in this thread, such as the encoding that it guessed."""
+    """Capture the table reader's warnings in this thread, such as a guessed encoding."""
     handler, thread = BufferingHandler(capacity=sys.maxsize), threading.get_ident()
     handler.addFilter(lambda record: record.thread == thread)
     (reader := logging.getLogger("mlplab.tables")).addHandler(handler)
@@ -170,11 +172,11 @@ def _reading_notes() -> Iterator[list[logging.LogRecord]]:
 
 
 def _read_upload(
-    predictor: Predictor, file: UploadFile, reading: ReadOptions, most: int
-) -> tuple[list[Batch], list[str]]:
+    predictor: Predictor, file: UploadFile, reading: ReadOptions, max_rows: int
+) -> tuple[list[PredictionBatch], list[str]]:
     name = file.filename or "upload.csv"
     with tempfile.TemporaryDirectory() as folder, _reading_notes() as notes:
-        # Of the client's name only the ending reaches the disk, since it tells the format.
+        # Only the suffix of the client's file name is used, since it selects the format.
         path = Path(folder, "upload" + "".join(re.findall(r"\.[A-Za-z0-9]{1,8}\Z", name)))
         batches, count = [], 0
         try:
@@ -182,25 +184,25 @@ def _read_upload(
                 shutil.copyfileobj(file.file, stream)
             for batch in predictor.batches(path, reading):
                 batches.append(batch)
-                if (count := count + len(batch.raw)) > most:
-                    message = f"{name} has more than {most:,} rows. Split it, or use mlplab predict."
-                    raise Refusal([fault(message, "too_long", "file")], 413)
+                if (count := count + len(batch.raw)) > max_rows:
+                    message = f"{name} has more than {max_rows:,} rows. Split it, or use mlplab predict."
+                    raise RequestError([detail(message, "too_long", "file")], 413)
         except (UserError, OSError) as error:
             error = error if isinstance(error, UserError) else UserError(describe(error))
             error.args = (str(error).replace(str(path), name),)
-            raise refusal_of(error, "file") from error
-    return batches, [note.getMessage().replace(path.name, name[:100]) for note in notes[:MOST_NOTES]]
+            raise request_error(error, "file") from error
+    return batches, [note.getMessage().replace(path.name, name[:100]) for note in notes[:MAX_NOTES]]
 
 
-def _with_inputs(predictor: Predictor, batches: Sequence[Batch]) -> Iterator[pl.DataFrame]:
+def _with_inputs(predictor: Predictor, batches: Sequence[PredictionBatch]) -> Iterator[pl.DataFrame]:
     return writing.tables(predictor, batches, keep_all=not predictor.schema.image)
 
 
-def _unknown(batches: Sequence[Batch]) -> Counter[str]:
+def _unknown(batches: Sequence[PredictionBatch]) -> Counter[str]:
     return sum((Counter(batch.unknown) for batch in batches), Counter())
 
 
-def _preview(predictor: Predictor, batches: Sequence[Batch]) -> Json:
+def _preview(predictor: Predictor, batches: Sequence[PredictionBatch]) -> Json:
     top = next(_with_inputs(predictor, batches)).head(PREVIEW_ROWS)
     return {
         "count": sum(len(batch.raw) for batch in batches),
@@ -215,10 +217,10 @@ def serve(predictor: Predictor, listener: socket.socket, host_names: Sequence[st
     app, (host, port) = create_app(predictor), listener.getsockname()[:2]
     address = f"[{host}]" if ":" in host else host
     if is_local := ipaddress.ip_address(host).is_loopback:
-        # Or any web page could reach this server by pointing a name of its own at 127.0.0.1.
+        # Prevents DNS rebinding, by which any web page could reach this server.
         app.add_middleware(TrustedHostMiddleware, allowed_hosts=["localhost", "127.0.0.1", address, *host_names])
     listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)  # asyncio does this only for its own sockets
-    logging.getLogger("mlplab").addHandler(logging.NullHandler())  # notes on clients' files are not for the terminal
+    logging.getLogger("mlplab").addHandler(logging.NullHandler())  # warnings about uploads go to the client
     logging.getLogger("mlplab").propagate = False
     predictor.values(np.zeros((1, len(predictor.columns))))
     warning = "" if is_local else " Whoever can reach this port can use the model: there is no login."

@@ -1,4 +1,4 @@
-"""The probability from which a binary model says "positive", chosen on held-out rows."""
+"""The decision threshold of a binary classifier, chosen on held-out rows."""
 
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass
@@ -7,19 +7,19 @@ from typing import Any, Self
 import numpy as np
 
 DEFAULT = 0.5
-TABLED = (0.01, 0.05, 0.1, 0.2, 0.3, 0.5, 0.7, 0.8, 0.9, 0.95)
-MARGIN = 0.05  # of the gap between two rows' probabilities: a threshold on its edge would turn on rounding
+TABLE_THRESHOLDS = (0.01, 0.05, 0.1, 0.2, 0.3, 0.5, 0.7, 0.8, 0.9, 0.95)
+MARGIN = 0.05  # fraction of the gap between two probabilities kept clear, so that rounding flips no decision
 
 
 @dataclass(frozen=True)
 class Aim:
-    """What the user asked of the threshold. The config's checks leave at most one kind."""
+    """The objective for the threshold. Config validation allows at most one."""
 
     fixed: float | None = None
     f1: bool = False
     recall: float | None = None
     precision: float | None = None
-    costs: tuple[float, float] | None = None  # of a miss, and of a false alarm
+    costs: tuple[float, float] | None = None  # (false negative, false positive)
 
     @classmethod
     def of(cls, setting: float | str | Mapping[str, float | None]) -> Self:
@@ -35,7 +35,7 @@ class Aim:
 
     @property
     def prior(self) -> float:
-        """The choice without any rows, and the tie-break with them. For costs it is Bayes' rule."""
+        """The threshold without data, and the tie-break with it. For costs it is the Bayes-optimal one."""
         return self.costs[1] / sum(self.costs) if self.costs else self.fixed or DEFAULT
 
     def __str__(self) -> str:
@@ -48,7 +48,7 @@ class Aim:
 
 @dataclass(frozen=True)
 class Counts:
-    """What each of several thresholds does to the same rows."""
+    """Confusion counts at several thresholds: true positives, false negatives and false positives."""
 
     found: np.ndarray
     missed: np.ndarray
@@ -94,7 +94,7 @@ def choose(aim: Aim, probabilities: np.ndarray, positive: np.ndarray, label: str
         remark = "The held-out rows lack a class, so the aim was not used. Try folds=5." if aim.needs_rows else ""
         return Choice(aim.prior, label, str(aim), remark, [])
     value = _best(aim, probabilities, positive) if aim.needs_rows else aim.prior
-    thresholds = np.unique([*(tabled for tabled in TABLED if tabled <= probabilities.max()), value])
+    thresholds = np.unique([*(fixed for fixed in TABLE_THRESHOLDS if fixed <= probabilities.max()), value])
     counts = Counts.at(thresholds, probabilities, positive)
     columns = {"threshold": thresholds, "precision": counts.precision, "recall": counts.recall, "f1": counts.f1}
     columns |= asdict(counts) | ({"cost": counts.cost(aim.costs)} if aim.costs else {})
@@ -103,21 +103,21 @@ def choose(aim: Aim, probabilities: np.ndarray, positive: np.ndarray, label: str
 
 
 def _best(aim: Aim, probabilities: np.ndarray, positive: np.ndarray) -> float:
-    """All thresholds between two neighbouring probabilities act alike, so one stands for each gap."""
+    """Find the best threshold. One candidate for each gap between neighbouring probabilities is enough."""
     edges = np.unique(np.append(probabilities, [0, 1]))
     low, high = edges[:-1], edges[1:]
     thresholds = np.clip(aim.prior, low + MARGIN * (high - low), high - MARGIN * (high - low))
     thresholds = np.where((low < aim.prior) & (aim.prior < high), aim.prior, thresholds)
     counts = Counts.at(thresholds, probabilities, positive)
     if aim.costs:
-        merits = [-counts.cost(aim.costs)]
+        criteria = [-counts.cost(aim.costs)]
     elif aim.recall:
-        merits = [np.minimum(counts.recall, aim.recall), counts.precision, counts.recall]
+        criteria = [np.minimum(counts.recall, aim.recall), counts.precision, counts.recall]
     elif aim.precision:
-        merits = [np.minimum(counts.precision, aim.precision), counts.recall, counts.precision]
+        criteria = [np.minimum(counts.precision, aim.precision), counts.recall, counts.precision]
     else:
-        merits = [counts.f1]
-    return float(thresholds[np.lexsort([-abs(thresholds - aim.prior), *reversed(merits)])[-1]])
+        criteria = [counts.f1]
+    return float(thresholds[np.lexsort([-abs(thresholds - aim.prior), *reversed(criteria)])[-1]])
 
 
 def _remark(aim: Aim, row: Mapping[str, float]) -> str:
@@ -131,7 +131,7 @@ def _remark(aim: Aim, row: Mapping[str, float]) -> str:
 
 
 def share_interval(hits: int, total: int) -> tuple[float, float]:
-    """Wilson's 95% interval, which stays honest at 0% and 100%."""
+    """Return Wilson's 95% interval for a proportion, which is also valid at 0% and 100%."""
     from scipy.stats import binomtest
 
     low, high = binomtest(hits, total).proportion_ci(method="wilson") if total else (0, 1)

@@ -1,4 +1,4 @@
-"""Predictions as a table for people: chosen input columns in front, and no cell that a spreadsheet would run."""
+"""Writing predictions as CSV, TSV or Parquet, with chosen input columns in front and formulas escaped."""
 
 import tempfile
 from collections.abc import Iterable, Iterator, Sequence
@@ -7,7 +7,7 @@ from typing import IO
 
 import polars as pl
 
-from mlplab.inference.predictor import Batch, Predictor
+from mlplab.inference.predictor import PredictionBatch, Predictor
 from mlplab.runs.atomic import replacing
 from mlplab.spreadsheets import FORMULA
 from mlplab.tables.cells import as_text
@@ -17,42 +17,42 @@ SIGNED_NUMBER = r"^ *[-+]\p{Sc}?[.,]?[0-9][0-9.,' ]*(?:[eE][-+]?[0-9]+)?[%\p{Sc}
 
 
 def tables(
-    predictor: Predictor, batches: Iterable[Batch], keep: Sequence[str] = (), keep_all: bool = False
+    predictor: Predictor, batches: Iterable[PredictionBatch], keep: Sequence[str] = (), keep_all: bool = False
 ) -> Iterator[pl.DataFrame]:
-    """A kept column that has the name of an output gets the suffix _2."""
+    """Yield each batch's kept columns and predictions. A kept column named like an output gets the suffix _2."""
     for batch in batches:
         table = predictor.table(batch.values)
         names = batch.rows.columns if keep_all else find_columns(keep, batch.rows.columns, "--keep")
         renamed = distinct_names([*table.columns, *names])[table.width :]
         kept = [batch.rows.get_column(name).alias(new) for name, new in zip(names, renamed, strict=True)]
-        # The network computes in float32, so a probability's further digits say nothing.
+        # The network computes in float32, so a probability's further digits are noise.
         narrowed = table.cast(dict.fromkeys(predictor.probability_columns, pl.Float32))
         yield pl.DataFrame([*kept, *narrowed.get_columns()])
 
 
-def write_file(pieces: Iterable[pl.DataFrame], path: Path) -> int:
-    """All of it or nothing. Returns the number of rows."""
+def write_file(chunks: Iterable[pl.DataFrame], path: Path) -> int:
+    """Write the file atomically and return the number of rows."""
     with replacing(path) as partial:
         if path.suffix.lower() == ".parquet":
-            return _write_parquet(pieces, partial)
+            return _write_parquet(chunks, partial)
         with partial.open("wb") as stream:
-            return write_text(pieces, stream, "\t" if path.suffix.lower() == ".tsv" else ",")
+            return write_text(chunks, stream, "\t" if path.suffix.lower() == ".tsv" else ",")
 
 
-def write_text(pieces: Iterable[pl.DataFrame], stream: IO[bytes], separator: str = ",") -> int:
+def write_text(chunks: Iterable[pl.DataFrame], stream: IO[bytes], separator: str = ",") -> int:
     rows = 0
-    for number, piece in enumerate(pieces):
+    for number, chunk in enumerate(chunks):
         if number == 0:
-            header = _inert(pl.Series(piece.columns)).to_frame().transpose()
+            header = _escape_formulas(pl.Series(chunk.columns)).to_frame().transpose()
             stream.write(header.write_csv(include_header=False, separator=separator).encode())
-        text = pl.DataFrame(map(_inert, piece)).write_csv(include_header=False, separator=separator)
+        text = pl.DataFrame(map(_escape_formulas, chunk)).write_csv(include_header=False, separator=separator)
         stream.write(text.encode())  # Polars would turn a full disk or a closed pipe into an error of its own
-        rows += piece.height
+        rows += chunk.height
     return rows
 
 
-def _inert(cells: pl.Series) -> pl.Series:
-    """A leading apostrophe makes a spreadsheet take the cell for text."""
+def _escape_formulas(cells: pl.Series) -> pl.Series:
+    """Put an apostrophe before each cell that a spreadsheet would run as a formula."""
     if cells.dtype.is_numeric():
         return cells
     cells = as_text(cells)
@@ -62,12 +62,12 @@ def _inert(cells: pl.Series) -> pl.Series:
     return ("'" + cells).zip_with(is_formula, cells).alias(cells.name)
 
 
-def _write_parquet(pieces: Iterable[pl.DataFrame], path: Path) -> int:
+def _write_parquet(chunks: Iterable[pl.DataFrame], path: Path) -> int:
     with tempfile.TemporaryDirectory(dir=path.parent, prefix=path.name) as folder:
         files, rows = list[Path](), 0
-        for piece in pieces:
+        for chunk in chunks:
             files.append(Path(folder, f"{len(files)}.parquet"))
-            piece.write_parquet(files[-1], compression="lz4")
-            rows += piece.height
+            chunk.write_parquet(files[-1], compression="lz4")
+            rows += chunk.height
         pl.scan_parquet(files, glob=False, hive_partitioning=False).sink_parquet(path)
     return rows

@@ -1,7 +1,7 @@
-"""Which cells are the same category.
+"""Matching cells to categories.
 
-A category is spelled as most of its training cells are, once tidied (see `cells.tidy`). A cell matches it exactly, or
-else by its `key`, so that 1, 1.0 and 01 are one category, and so are Paris and PARIS unless both were common.
+A category takes the most frequent tidied spelling in training (see `cells.tidy`). A cell matches it exactly or by its
+`key`, so 1, 1.0 and 01 are one category, and so are Paris and PARIS unless both were common.
 """
 
 import re
@@ -16,7 +16,7 @@ import polars as pl
 from mlplab.tables.cells import TRUTH, as_text, tidy
 
 NUMBER = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)(e[-+]?\d{1,2})?")
-SLIP_SHARE = 0.05  # another letter case this rare, beside the usual one, is a slip and no category of its own
+TYPO_SHARE = 0.05  # a case variant this rare, relative to the usual spelling, is a typo and not a category
 
 Key = str | Decimal
 
@@ -31,7 +31,7 @@ TRUTH_BY_KEY = {key(word): value for word, value in TRUTH.items()}
 
 
 def spelling_counts(cells: pl.Series) -> pl.DataFrame:
-    """The filled cells as tidy `text`, with its `count` and the ways it was `written`; the commonest first."""
+    """Count non-blank cells: tidied `text`, its `count` and the ways it was `written`, most frequent first."""
     counts = as_text(cells).rename("written").value_counts()
     counts = counts.with_columns(text=tidy(counts["written"])).drop_nulls()
     counts = counts.group_by("text").agg(pl.col("count").sum(), "written")
@@ -42,8 +42,8 @@ def count_categories(spellings: pl.DataFrame) -> Counter[str]:
     counts, usual = Counter[str](), dict[Key, str]()
     for text, count in spellings.select("text", "count").iter_rows():
         common = usual.setdefault(shared := key(text), text)
-        is_slip = count <= max(SLIP_SHARE * counts[common], counts[common] >= 5)
-        is_same = isinstance(shared, Decimal) or (shared in TRUTH and len(text) > 1) or is_slip
+        is_typo = count <= max(TYPO_SHARE * counts[common], 1 if counts[common] >= 5 else 0)
+        is_same = isinstance(shared, Decimal) or (shared in TRUTH and len(text) > 1) or is_typo
         counts[common if is_same else text] += count
     return counts
 
@@ -53,13 +53,13 @@ def aliases(spellings: pl.DataFrame, known: Iterable[str]) -> tuple[str, ...]:
 
 
 def in_order(categories: Iterable[str]) -> tuple[str, ...]:
-    """Numbers by value, then words by the alphabet, which puts no before yes and false before true."""
+    """Sort numbers by value, then words alphabetically, which puts no before yes and false before true."""
     return tuple(sorted(categories, key=lambda text: (isinstance(key(text), str), key(text), text)))
 
 
 @lru_cache(maxsize=4096)
-def code_book(categories: tuple[str, ...]) -> tuple[dict[str, int], dict[Key, int]]:
-    """Positions by exact spelling, and by the keys that belong to one category alone."""
+def code_maps(categories: tuple[str, ...]) -> tuple[dict[str, int], dict[Key, int]]:
+    """Map exact spellings, and the keys that belong to only one category, to category codes."""
     keys = [key(category) for category in categories]
     owners = Counter(keys)
     return {text: at for at, text in enumerate(categories)}, {k: at for at, k in enumerate(keys) if owners[k] == 1}

@@ -17,7 +17,7 @@ TRUTH = {word: value for pair in (*BOOLEAN_PAIRS, ("0", "1")) for value, word in
 
 
 def as_text(cells: pl.Series) -> pl.Series:
-    """Typed cells as a file would spell them: 1.0 as 1, and NaN as blank."""
+    """Convert typed cells to text as a file would have it: 1.0 as 1, and NaN as null."""
     if cells.dtype == pl.String:
         return cells
     if cells.dtype.is_float():
@@ -29,14 +29,14 @@ def as_text(cells: pl.Series) -> pl.Series:
 
 
 def tidy(cells: pl.Series) -> pl.Series:
-    """Text without padding or enclosing quotes, with composed accents and plain spaces; blanks become null."""
+    """Strip padding and enclosing quotes, normalise whitespace and Unicode (NFC), and make blanks null."""
     text = pl.first().str.replace_all(r"[\s\x00]+", " ").str.strip_chars().str.replace(QUOTED, "$1$2")
     frame = as_text(cells).to_frame().select(text.str.normalize("NFC"))
     return frame.select(pl.when(~pl.first().is_in(BLANK)).then(pl.first())).to_series()
 
 
 def without_words(text: pl.Series, words: frozenset[str] = NO_NUMBER) -> pl.Series:
-    """Tidy text with null in place of the lower-case `words`."""
+    """Replace the lower-case `words` with null, whatever their case in `text`."""
     return text.to_frame().select(pl.when(~pl.first().str.to_lowercase().is_in(words)).then(pl.first())).to_series()
 
 
@@ -46,7 +46,6 @@ class BadCell(UserError):
 
 
 def bad_cell(cells: pl.Series, bad: pl.Series, rows_before: int, problem: str) -> BadCell:
-    """The error for the first of the `bad` cells."""
     at = bad.arg_true()[0]
     error = BadCell(f"Column {cells.name!r}, data row {rows_before + at + 1:,}: {str(cells[at])[:60]!r} {problem}")
     error.column, error.row = cells.name, rows_before + at

@@ -1,4 +1,4 @@
-"""Dates as people write them, with or without a time of day, as days since 1970-01-01."""
+"""Parsing of dates, with or without a time of day, to days since 1970-01-01."""
 
 import re
 
@@ -11,14 +11,14 @@ from mlplab.tables.options import SPREADSHEET
 
 DAY_FIRST = ("%d/%m/%Y", "%d/%m/%y", "%d-%m-%Y", "%d-%m-%y")
 MONTH_FIRST = ("%m/%d/%Y", "%m/%d/%y", "%m-%d-%Y", "%m-%d-%y")
-UNMISTAKABLE = (
+UNAMBIGUOUS = (
     *("%Y-%m-%d", "%Y/%m/%d", "%Y.%m.%d", "%Y年%m月%d日", "%d.%m.%Y", "%d.%m.%y", "%Y-%m", "%Y%m%d"),
     *("%d %b %Y", "%d %B %Y", "%d-%b-%Y", "%d-%b-%y", "%b %d, %Y", "%B %d, %Y", "%b %d %Y", "%b %Y", "%B %Y"),
     *("%d %b %y", "%d%b%Y", "%B %d %Y", "%m/%Y", "%Y/%m", "%b-%Y"),
 )
-KNOWN = UNMISTAKABLE + DAY_FIRST + MONTH_FIRST
+KNOWN = UNAMBIGUOUS + DAY_FIRST + MONTH_FIRST
 SERIAL_OF_1970, LAST_SERIAL = 25_569, 2_958_465
-# What is said beside a date, or in another way, and how the formats above have it.
+# Regex substitutions that normalise weekdays, ordinals, spacing and time zones to the formats above.
 REWRITES = {
     r"^(?i:mon|tues?|wed(?:nes)?|thu(?:rs)?|fri|sat(?:ur)?|sun)(?i:day)?,? ": "",
     r"\b([0-9][0-9]?)(?:st|nd|rd|th)\b": "$1",
@@ -39,7 +39,7 @@ FIELDS = {
 
 
 def plain_days(text: pl.Series) -> pl.Series | None:
-    """The quick way: None unless every filled cell is like 2024-01-31, or every one like 2024-01-31 12:00:00."""
+    """Parse ISO dates (fast path). None unless all cells are like 2024-01-31, or all like 2024-01-31 12:00:00."""
     first = text.drop_nulls().first()
     if not (shape := re.fullmatch(r"\d{4}-\d\d-\d\d(?:([T ])\d\d:\d\d:\d\d(Z?))?", str(first))):
         return None
@@ -56,13 +56,12 @@ def date_text(cells: pl.Series) -> pl.Series:
 
 
 def possible_formats(chosen: str | None) -> tuple[str, ...]:
-    """The formats that the user's setting leaves."""
     orders = {None: DAY_FIRST + MONTH_FIRST, "day-first": DAY_FIRST, "month-first": MONTH_FIRST}
-    return UNMISTAKABLE + orders[chosen] if chosen in orders else (str(chosen), "%Y-%m-%d")
+    return UNAMBIGUOUS + orders[chosen] if chosen in orders else (str(chosen), "%Y-%m-%d")
 
 
-def readings(text: pl.Series, formats: tuple[str, ...]) -> dict[str, pl.Series]:
-    """The days under each format that reads some of the cells; null for the cells that it does not read."""
+def parse_candidates(text: pl.Series, formats: tuple[str, ...]) -> dict[str, pl.Series]:
+    """Parse with each format and keep those that match any cell. Cells that a format does not match are null."""
     found = {}
     for pattern in formats:
         if pattern == SPREADSHEET:
@@ -79,27 +78,27 @@ def readings(text: pl.Series, formats: tuple[str, ...]) -> dict[str, pl.Series]:
 
 
 def to_days(moments: pl.Series) -> pl.Series:
-    """Of dates or times; one with a time zone counts in UTC."""
+    """Convert dates or datetimes to days since 1970-01-01, in UTC if they have a time zone."""
     return moments.dt.epoch("ms") / 86_400_000
 
 
 def in_century(days: pl.Series, first_year: int) -> pl.Series:
-    """Dates that were written with two digits of the year, moved into the hundred years from `first_year` on."""
+    """Move dates with two-digit years into the hundred years that start at `first_year`."""
     moments = from_days(days)
     centuries = (first_year + 99 - moments.dt.year()) // 100
     return to_days(moments.dt.offset_by((100 * centuries).cast(pl.String) + "y"))
 
 
 def likely_first_year(days: pl.Series) -> int:
-    """For years of two digits: the century that keeps them closest together, and of several the nearest to 1950."""
+    """Choose the pivot for two-digit years that keeps them closest together; on a tie, the nearest to 1950."""
     years = from_days(days).dt.year().drop_nulls().unique().to_numpy()
     return min(range(1900, 2000), key=lambda first: (np.ptp((years - first) % 100), abs(first - 1950)))
 
 
 def first_year_around(days: np.ndarray) -> int | None:
-    """Of the hundred years that have these dates in their middle."""
+    """Return the first of the hundred years centred on these dates."""
     years = from_days(pl.Series(days, nan_to_null=True)).dt.year().drop_nulls().to_numpy()
-    years = years[(years > 1900) & (years < 2200)]  # 1900-01-01 and 9999-12-31 stand in for unknown dates
+    years = years[(years > 1900) & (years < 2200)]  # 1900-01-01 and 9999-12-31 are placeholders for unknown dates
     if not len(years):
         return None
     middle = (years.min() + years.max()) / 2 if np.ptp(years) < 100 else np.median(years)
@@ -115,7 +114,7 @@ def from_days(days: pl.Series) -> pl.Series:
 
 
 def _shape(pattern: str) -> str:
-    """The parser alone would take 1/2/11 for a date in the year 11."""
+    """Build a strict regex for the format. The parser alone would take 1/2/11 for a date in the year 11."""
     if pattern == "%Y%m%d":
         return r"^[0-9]{8}$"
     return "^" + re.sub(r"%.|\.", lambda field: FIELDS.get(field[0], r"\."), pattern) + r"(?: [0-9][0-9]?:.*)?$"

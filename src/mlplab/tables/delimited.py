@@ -1,4 +1,4 @@
-"""CSV and its kin. chardet names the encoding, DuckDB the separator, and Polars splits the cells."""
+"""Reading delimited text. chardet detects the encoding, DuckDB the separator, and Polars splits the cells."""
 
 import bz2
 import csv
@@ -21,9 +21,9 @@ import polars as pl
 from mlplab.errors import UserError
 from mlplab.plurals import counted
 from mlplab.tables import limits
-from mlplab.tables.footers import NOTE, say_left_out
-from mlplab.tables.layout import HEAD_ROWS, Layout, Row, find_layout
-from mlplab.tables.numbers import CURRENCY, is_number, two_readings
+from mlplab.tables.footers import NOTE, warn_left_out
+from mlplab.tables.layout import HEAD_ROWS, FileLayout, Row, find_layout
+from mlplab.tables.numbers import CURRENCY, is_ambiguous, is_number
 from mlplab.tables.options import ReadOptions, setting
 
 log = logging.getLogger(__name__)
@@ -31,7 +31,7 @@ log = logging.getLogger(__name__)
 BLOCK_CHARACTERS = 2**23
 SAMPLE_BYTES = 2**22
 DECIMAL_COMMA = r"[^,;\t|\n\w]{0,3}\d[\d. ]{0,20},\d+[^,;\t|\n]{0,6}"
-# What spreadsheets save in. Rarer code pages would win on a few words of these by chance.
+# The encodings that spreadsheets save in. On short text, rarer code pages would win by chance.
 ENCODINGS = (
     *("ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32"),
     *("cp1252", "cp1250", "cp1251", "gb18030", "big5", "cp932", "cp949"),
@@ -57,7 +57,7 @@ def _open(path: Path) -> Any:
 
 def _encoding(path: Path) -> str:
     with _open(path) as stream:
-        sample = stream.read(SAMPLE_BYTES + 1)  # the extra byte tells chardet that a letter may be cut in two
+        sample = stream.read(SAMPLE_BYTES + 1)  # the extra byte tells chardet that a character may be truncated
     found = chardet.detect(sample, max_bytes=SAMPLE_BYTES, include_encodings=ENCODINGS, no_match_encoding=None)
     encoding = "utf-8" if found["encoding"] == "ascii" else found["encoding"]  # text past the sample may not be ASCII
     if encoding is None:
@@ -72,8 +72,8 @@ def _encoding(path: Path) -> str:
 
 def read_delimited(
     path: Path, options: ReadOptions, expected: Collection[str]
-) -> Iterator[tuple[Layout, pl.DataFrame]]:
-    """Blocks of text cells; at least one, which is empty if the file has only a header."""
+) -> Iterator[tuple[FileLayout, pl.DataFrame]]:
+    """Yield blocks of text cells: at least one, which is empty if the file has only a header."""
     encoding = options.encoding or _encoding(path)
     csv.field_size_limit(limits.LINE_CHARACTERS)
     try:
@@ -90,7 +90,7 @@ def read_delimited(
 
 def _read_text(
     path: Path, text: IO[str], options: ReadOptions, expected: Collection[str]
-) -> Iterator[tuple[Layout, pl.DataFrame]]:
+) -> Iterator[tuple[FileLayout, pl.DataFrame]]:
     lines = iter(lambda: _next_line(path, text), "")
     line = sum(1 for _ in islice(lines, options.skip or 0))
     top = [first.removeprefix("\ufeff") for first in islice(lines, HEAD_ROWS)]
@@ -123,11 +123,11 @@ def _read_text(
 
 
 def _check_points(path: Path, rows: list[Row]) -> None:
-    """Semicolons are the mark of countries that write a thousand as 1.000."""
+    """Refuse numbers like 1.000 in a file with semicolons, where the point may be a thousands separator."""
     cells = pl.Series([cell for row in rows for cell in row], dtype=pl.String)
     cells = cells.str.replace(CURRENCY, "").str.strip_chars()
     marked = cells.filter(is_number(cells) & cells.str.contains("[.,]"))
-    if len(marked) >= 5 and two_readings(marked).all() and not marked.str.contains(",").any():
+    if len(marked) >= 5 and is_ambiguous(marked).all() and not marked.str.contains(",").any():
         raise UserError(
             f"In {path}, {marked[0]} has two readings. Name the decimal mark: {setting('decimal', 'comma')}, or point."
         )
@@ -167,7 +167,7 @@ def _split(lines: Any, separator: str) -> Any:
 
 
 def _parse_regular(block: str, separator: str, names: list[str]) -> pl.DataFrame | None:
-    """The quick way, for a block whose quotes all enclose whole cells and whose rows are all complete."""
+    """Parse with Polars (fast path). None unless all quotes enclose whole cells and all rows are complete."""
     data = (block.rstrip("\n") if block.endswith("\n\n") else block).encode()
     if not data or len(names) == 1 or separator == " ":
         return None
@@ -190,9 +190,9 @@ def _parse_regular(block: str, separator: str, names: list[str]) -> pl.DataFrame
 def _parse_by_line(
     path: Path, block: str, rest: Iterator[str], lines_before: int, separator: str, names: list[str]
 ) -> tuple[pl.DataFrame, int]:
-    """Takes padded and stray quotes and empty lines, names a faulty line, and reads on to end a quoted cell."""
+    """Parse a block with padded or stray quotes or empty lines, reading past its end to close a quoted cell."""
     lines, width = io.StringIO(block).readlines(), len(names)
-    end = "\0end of file"  # a line that only an unclosed quote can swallow
+    end = "\0end of file"  # a sentinel that ends up in a cell only after an unclosed quote
     reader = _split(chain(lines, rest, [end]), separator)
     rows: list[Row] = []
     while (start := reader.line_num) < len(lines):
@@ -204,7 +204,7 @@ def _parse_by_line(
         elif len(row) > width and not "".join(row[width:]).strip():
             rows.append(row[:width])
         elif len(row) == 1 and NOTE.fullmatch(row[0].strip()):
-            say_left_out(path, row)
+            warn_left_out(path, row)
         elif "".join(row).strip():
             raise UserError(
                 f"{path}, line {lines_before + start + 1:,} has {counted(len(row), 'cell')} where the table has "

@@ -1,4 +1,4 @@
-"""The short table that says how each column was understood."""
+"""The printed summary of each column's inferred kind."""
 
 import shutil
 import textwrap
@@ -13,8 +13,8 @@ from mlplab.tables.names import listed
 from mlplab.tables.schema import Column, Kind
 
 Line = tuple[str, str]
-MOST_NAMES = 12
-GLUE = "\xa0"  # a space at which no line is broken
+MAX_NAMES = 12
+NBSP = "\xa0"
 
 
 def column_lines(table: LabelledTable) -> list[Line]:
@@ -26,19 +26,19 @@ def column_lines(table: LabelledTable) -> list[Line]:
         # Columns whose cells were reinterpreted come first, so that a long list cannot hide them.
         own.sort(key=lambda at: not table.schema.inputs[at].blanks)
         if own:
-            shown = [_input(table.schema.inputs[at], table.inputs[:, at]) for at in own[:MOST_NAMES]]
-            lines.append((kind, listed(shown + [""] * (len(own) - len(shown)), MOST_NAMES)))
+            shown = [_input(table.schema.inputs[at], table.inputs[:, at]) for at in own[:MAX_NAMES]]
+            lines.append((kind, listed(shown + [""] * (len(own) - len(shown)), MAX_NAMES)))
     reasons = defaultdict(list)
     for column in table.unused:
         reasons[f"{column.kind}: {column.reason}"].append(column.name)
-    return lines + [("left out", f"{listed(names, MOST_NAMES)} ({reason})") for reason, names in reasons.items()]
+    return lines + [("left out", f"{listed(names, MAX_NAMES)} ({reason})") for reason, names in reasons.items()]
 
 
 def laid_out(lines: Iterable[Line]) -> str:
     width = min(max(shutil.get_terminal_size((120, 0)).columns, 60), 120)
-    printable = ((label, "".join(c if c.isprintable() else GLUE for c in text)) for label, text in lines)
+    printable = ((label, "".join(c if c.isprintable() else NBSP for c in text)) for label, text in lines)
     wrap = textwrap.TextWrapper(width - 10, break_long_words=False, break_on_hyphens=False).wrap
-    return "\n".join(f"{label:<10}" + f"\n{'':<10}".join(wrap(text)) for label, text in printable).replace(GLUE, " ")
+    return "\n".join(f"{label:<10}" + f"\n{'':<10}".join(wrap(text)) for label, text in printable).replace(NBSP, " ")
 
 
 def percent(share: float) -> str:
@@ -61,7 +61,7 @@ def _input(column: Column, values: np.ndarray) -> str:
         facts.append(f"{len(column.categories):,}" + (f", {percent(rare / len(values))} rare" if rare else ""))
     if blank := np.count_nonzero(np.isnan(values)):
         facts.append(f"{blank:,} blank{_reinterpreted(column)}")
-    return (f"{column.name} ({', '.join(facts)})" if facts else column.name).replace(" ", GLUE)
+    return (f"{column.name} ({', '.join(facts)})" if facts else column.name).replace(" ", NBSP)
 
 
 def _reinterpreted(column: Column) -> str:

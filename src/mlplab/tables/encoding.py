@@ -1,4 +1,4 @@
-"""Rows as arrays with one slot per column. Scaling, filling and one-hot coding come later, in the network."""
+"""Encoding of rows as arrays with one value per column. The network does the scaling, imputation and one-hot coding."""
 
 import re
 import shlex
@@ -12,10 +12,10 @@ import polars as pl
 
 from mlplab.errors import UserError
 from mlplab.tables import dates, numbers
-from mlplab.tables.categories import TRUTH_BY_KEY, Key, code_book, key
+from mlplab.tables.categories import TRUTH_BY_KEY, Key, code_maps, key
 from mlplab.tables.cells import NO_NUMBER, as_text, bad_cell, tidy, without_words
 from mlplab.tables.names import listed, match_names
-from mlplab.tables.notation import Notation, Readings
+from mlplab.tables.notation import Candidates, Notation
 from mlplab.tables.options import SPREADSHEET, setting
 from mlplab.tables.schema import Column, Kind, Schema, Series
 from mlplab.tables.windows import lagged
@@ -28,11 +28,11 @@ Cells = dict[Column, pl.Series]
 @dataclass(frozen=True)
 class Encoded:
     values: np.ndarray  # float64 [rows, inputs], NaN where blank or infinite
-    unknown: dict[str, int]  # by column, the cells whose category was unseen or rare in training
+    unknown: dict[str, int]  # by column, the count of cells whose category was unseen or rare in training
 
 
 def encode_inputs(schema: Schema, frame: pl.DataFrame, notation: Notation | None = None) -> Encoded:
-    """A number, a category's position (one past the last if unknown), 0 or 1, or days since 1970-01-01."""
+    """Encode each cell as a number, a category code (one past the last if unknown), 0 or 1, or days since 1970."""
     notation = notation or Notation()
     if schema.series and not match_names([schema.inputs[0].name], frame.columns):
         values = _windows(schema, schema.series, frame, notation)
@@ -48,10 +48,10 @@ def encode_inputs(schema: Schema, frame: pl.DataFrame, notation: Notation | None
 
 
 def encode_targets(schema: Schema, frame: pl.DataFrame, notation: Notation | None = None) -> np.ndarray:
-    """Class codes or numbers, [rows, targets]. With a `notation`, call it before `encode_inputs` counts the rows."""
+    """Encode class codes or numbers, [rows, targets]. Call it before `encode_inputs` advances the `notation`."""
     notation = notation or Notation()
     if not notation.marks and any(column.kind == "number" for column in schema.targets):
-        notation.glance(frame)  # the inputs may show the decimal mark where the target does not
+        notation.sniff_decimal(frame)  # the inputs may show the decimal mark where the target does not
     values = encode_columns(schema.targets, frame, notation)
     for at, column in enumerate(schema.targets):
         if column.kind == "category" and (unseen := values[:, at] == UNSEEN).any():
@@ -69,7 +69,7 @@ def select(frame: pl.DataFrame, columns: Sequence[Column]) -> list[pl.Series]:
 
 
 def encode_columns(columns: Sequence[Column], frame: pl.DataFrame, notation: Notation) -> np.ndarray:
-    """Unknown categories are `UNSEEN`."""
+    """Encode the columns, with `UNSEEN` for unknown categories."""
     values = np.empty((len(columns), frame.height)).T  # each column is contiguous
     given = select(frame, columns)
 
@@ -86,7 +86,7 @@ def encode_columns(columns: Sequence[Column], frame: pl.DataFrame, notation: Not
 
 
 def _number_columns(given: Cells, notation: Notation) -> Iterator[tuple[Column, pl.Series]]:
-    """A column that needs a second look comes twice, and the later one holds."""
+    """Yield each column's numbers. A column that is parsed again is yielded twice, and the later result wins."""
     plain, texts = {}, {}
     for column, cells in given.items():
         if column.usual_percent:
@@ -101,13 +101,13 @@ def _number_columns(given: Cells, notation: Notation) -> Iterator[tuple[Column, 
         else:
             texts[column] = _number_text(column, cells)
             notation.observe(column.name, texts[column])
-    # Plain numbers need a second look only where 1.234 could be a thousand, or where they can settle 1,234.
+    # Plain numbers are parsed again only where 1.234 could be a thousand, or where they can resolve 1,234.
     commas = "," in {notation.options.decimal, *notation.file_marks, *(column.decimal for column in given)}
     if commas or texts or any(_may_be_thousands(column, cells) for column, cells in plain.items()):
         for column, cells in plain.items():
             if not (points := cells.str.contains(".", literal=True)).any():
                 continue
-            if notation.options.decimal != "," and (points & ~numbers.two_readings(cells)).any():
+            if notation.options.decimal != "," and (points & ~numbers.is_ambiguous(cells)).any():
                 notation.marks.setdefault(column.name, set()).add(".")
             else:
                 texts[column] = _number_text(column, cells)
@@ -120,7 +120,7 @@ def _may_be_thousands(column: Column, cells: pl.Series) -> bool:
 
 
 def _refuse_fractions(column: Column, cells: pl.Series, notation: Notation) -> None:
-    """A workbook stores 12% as 0.12, and so do the tables that were read from one."""
+    """Refuse 0.12 where training had 12%, which is how a workbook stores percentages."""
     if (cells := as_text(cells)).str.contains("%", literal=True).any():
         return
     sizes = cells.str.replace(",", ".").cast(pl.Float64, strict=False).abs()
@@ -131,7 +131,7 @@ def _refuse_fractions(column: Column, cells: pl.Series, notation: Notation) -> N
 
 
 def _date_columns(given: Cells, notation: Notation) -> Iterator[tuple[Column, pl.Series]]:
-    unsettled = []
+    unresolved = []
     for column, cells in given.items():
         is_usual = not notation.options.date_format and column.date_format in (None, *dates.KNOWN)
         if cells.dtype in (pl.Date, pl.Datetime):
@@ -140,13 +140,13 @@ def _date_columns(given: Cells, notation: Notation) -> Iterator[tuple[Column, pl
             yield column, days
         else:
             text = without_words(dates.date_text(cells), frozenset(column.blanks))
-            unsettled.append((column, text, notation.readings(column, text)))
-    for column, text, found in unsettled:
+            unresolved.append((column, text, notation.parse_candidates(column, text)))
+    for column, text, found in unresolved:
         yield column, _days(column, text, found, notation)
 
 
 def _windows(schema: Schema, series: Series, frame: pl.DataFrame, notation: Notation) -> np.ndarray:
-    """For rows that are the series itself, each row's earlier values."""
+    """Build each row's lags from rows that hold the series itself."""
     if series.time and match_names([series.time.name], frame.columns):
         times = encode_columns([series.time], frame, notation)[:, 0]
         reached = np.fmax.accumulate(np.append(notation.latest_time, times))
@@ -154,7 +154,7 @@ def _windows(schema: Schema, series: Series, frame: pl.DataFrame, notation: Nota
             problem = "is earlier than a row above it. Sort the rows, the oldest first."
             raise bad_cell(select(frame, [series.time])[0], pl.Series(early), notation.rows_before, problem)
         notation.latest_time = reached[-1]
-    notation.glance(frame)
+    notation.sniff_decimal(frame)
     values = encode_columns(schema.targets, frame, notation)[:, 0]
     windows, notation.history = lagged(values, len(schema.inputs), notation.history)
     return windows
@@ -172,14 +172,14 @@ def _numbers(column: Column, text: pl.Series, notation: Notation) -> pl.Series:
         values = values.fill_null(truth)
     if (bad := values.is_null() & text.is_not_null()).any():
         problem = "is not a number. Correct it, or leave the cell empty."
-        if dates.readings(dates.date_text(text.filter(bad).head(1)), dates.KNOWN):
+        if dates.parse_candidates(dates.date_text(text.filter(bad).head(1)), dates.KNOWN):
             cure = f"train with dataset.dates={shlex.quote(column.name)}"
             problem = f"is a date, but training had numbers here. Write it as they were, or {cure}."
         raise bad_cell(text, bad, notation.rows_before, problem)
     return values
 
 
-def _days(column: Column, text: pl.Series, found: Readings, notation: Notation) -> pl.Series:
+def _days(column: Column, text: pl.Series, found: Candidates, notation: Notation) -> pl.Series:
     days = notation.days(column, text, found)
     if (bad := days.is_null() & text.is_not_null()).any():
         cure = f"give its format: {setting('date_format', '%d/%m/%Y')}"
@@ -190,14 +190,14 @@ def _days(column: Column, text: pl.Series, found: Readings, notation: Notation) 
 
 
 @lru_cache(maxsize=4096)
-def _truth_book(words: tuple[str, ...]) -> tuple[dict[str, int], dict[Key, int]]:
-    exact, by_key = code_book(words)
+def _boolean_maps(words: tuple[str, ...]) -> tuple[dict[str, int], dict[Key, int]]:
+    exact, by_key = code_maps(words)
     return exact, TRUTH_BY_KEY | by_key
 
 
 def codes(column: Column, cells: pl.Series) -> np.ndarray:
-    """A word such as NA is a blank, unless it is one of the column's categories."""
-    exact, by_key = code_book(column.categories) if column.kind == "category" else _truth_book(column.words)
+    """Return the category codes. A word such as NA is missing, unless it is one of the column's categories."""
+    exact, by_key = code_maps(column.categories) if column.kind == "category" else _boolean_maps(column.words)
     text = as_text(cells)
     if len(text) == 1 and text[0] in exact:
         return np.array([exact[text[0]]])

@@ -9,13 +9,13 @@ import polars as pl
 from mlplab.errors import UserError
 from mlplab.tables import limits
 from mlplab.tables.cells import as_text
-from mlplab.tables.layout import HEAD_ROWS, Layout, Row, find_layout, names_found
+from mlplab.tables.layout import HEAD_ROWS, FileLayout, Row, find_layout, names_found
 from mlplab.tables.names import listed
-from mlplab.tables.numbers import two_readings
+from mlplab.tables.numbers import is_ambiguous
 from mlplab.tables.options import ReadOptions, setting
 
 
-def read_excel(path: Path, options: ReadOptions, expected: Collection[str]) -> tuple[Layout, pl.DataFrame]:
+def read_excel(path: Path, options: ReadOptions, expected: Collection[str]) -> tuple[FileLayout, pl.DataFrame]:
     try:
         book = fastexcel.read_excel(path)
         sheets = {name: _cells(book, name, options, "string") for name in _candidates(path, book.sheet_names, options)}
@@ -24,7 +24,7 @@ def read_excel(path: Path, options: ReadOptions, expected: Collection[str]) -> t
         frame = pl.DataFrame(map(_exact, sheets[name], _cells(book, name, options, "float")))
         layout = find_layout(_head(frame), options, expected)
         frame = frame[layout.first_row :]
-        if frame.height and (respelled := _unmistakable(frame, options)):
+        if frame.height and (respelled := _disambiguate(frame, options)):
             typed = _cells(book, name, options, "boolean")[layout.first_row :]  # null where a cell holds text
             frame = frame.with_columns(
                 cells.zip_with(typed[cells.name].is_not_null(), frame[cells.name]) for cells in respelled
@@ -66,19 +66,19 @@ def _head(cells: pl.DataFrame) -> list[Row]:
     return [[cell or "" for cell in row] for row in cells.head(HEAD_ROWS).rows()]
 
 
-def _unmistakable(frame: pl.DataFrame, options: ReadOptions) -> list[pl.Series]:
-    """The columns whose point could be taken for a thousands mark, as they must be spelled if they are true numbers."""
+def _disambiguate(frame: pl.DataFrame, options: ReadOptions) -> list[pl.Series]:
+    """Respell the columns whose decimal point could be misread as a thousands separator."""
     respelled = []
     for cells in frame:
         points = cells.str.contains(".", literal=True)
         if points.any() and options.decimal == ",":
             respelled.append(cells.str.replace(".", ",", literal=True))
-        elif points.any() and two_readings(cells.filter(points)).all():
+        elif points.any() and is_ambiguous(cells.filter(points)).all():
             respelled.append(cells.str.replace(r"\.[0-9]+", "${0}0"))
     return respelled
 
 
 def _exact(text: pl.Series, numbers: pl.Series) -> pl.Series:
-    """fastexcel rounds a number to nine decimals when it writes it as text, and gives every date a time."""
+    """Undo fastexcel's text formatting, which rounds numbers to nine decimals and gives every date a time."""
     rounded = (text.cast(pl.Float64, strict=False) != numbers).fill_null(False)
     return as_text(numbers).zip_with(rounded, text.str.strip_suffix(" 00:00:00"))

@@ -1,4 +1,4 @@
-"""The totals and notes that people put below a table."""
+"""Detection of totals and notes below a table."""
 
 import logging
 import math
@@ -17,25 +17,25 @@ TOTAL = re.compile(
     r"(?i)((grand |sub)?totals?|totaal|totale|sum|summe|gesamt|suma|итого|всего|合计|总计|合計|average|mean):?"
 )
 NOTE = re.compile(r"(?is)((sources?|notes?|quelle|fuente) ?:|[*©]+ ?\w).*")
-FEWEST_TERMS = 5  # fewer numbers could add up to the next one by chance
+MIN_TERMS = 5  # fewer numbers could add up to the next one by chance
 
 
 def without_footer(path: Path, chunk: pl.DataFrame, categories: Collection[str]) -> pl.DataFrame:
-    """`categories` are those that a trained model knows."""
+    """Drop trailing totals and notes, but no row whose word is one of a trained model's `categories`."""
     known = set(map(str.casefold, categories))
     while chunk.height >= 3 and _ends_in_footer(chunk, known):
-        say_left_out(path, chunk.row(-1))
+        warn_left_out(path, chunk.row(-1))
         chunk = chunk[:-1]
     return chunk
 
 
-def say_left_out(path: Path, row: Iterable[str | None]) -> None:
+def warn_left_out(path: Path, row: Iterable[str | None]) -> None:
     shown = " ".join(filter(None, row)).strip()[:40]
     log.warning(f"The row {shown!r} in {path.name} is a total or a note, and is left out.")
 
 
 def _ends_in_footer(chunk: pl.DataFrame, known: set[str]) -> bool:
-    """A total holds numbers and at most one word, which is no category and stands nowhere else in its column."""
+    """Check for a last row of numbers and at most one word, which is no category and is unique in its column."""
     filled = {at: cell.strip() for at, cell in enumerate(chunk.row(-1)) if cell and cell.strip()}
     words = {at: cell for at, cell in filled.items() if is_word(cell)}
     if len(words) > 1 or any((chunk.to_series(at).str.strip_chars() == word).sum() > 1 for at, word in words.items()):
@@ -53,5 +53,5 @@ def _ends_in_sum(cells: pl.Series) -> bool:
     if values is None and (values := comma_numbers(cells)) is None:
         return False
     terms, last = values[:-1], values[-1]
-    is_telling = last is not None and (terms != 0).sum() >= FEWEST_TERMS and (terms.abs() < abs(last)).all()
-    return bool(is_telling) and math.isclose(terms.sum(), last, rel_tol=1e-6)
+    is_plausible = last is not None and (terms != 0).sum() >= MIN_TERMS and (terms.abs() < abs(last)).all()
+    return bool(is_plausible) and math.isclose(terms.sum(), last, rel_tol=1e-6)

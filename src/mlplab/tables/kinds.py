@@ -1,4 +1,4 @@
-"""Working out what one column holds: numbers, categories, booleans, dates, ids or free text."""
+"""Inference of a column's kind: number, category, boolean, date, id or free text."""
 
 import re
 import shlex
@@ -14,7 +14,7 @@ from mlplab.tables.cells import BOOLEAN_PAIRS, TRUTH, bad_cell, without_words
 from mlplab.tables.options import ReadOptions
 from mlplab.tables.schema import Column, Kind
 
-FEW = 10  # with no more different numbers than this, a word among them makes the column a category
+FEW = 10  # with at most this many distinct numbers, a word among them makes the column a category
 MOST = 0.9
 ID_NAME = re.compile(
     r"(?<!a)(?<!\bb)id$|^id[\W_]|(^|[\W_])(no|nr|number|key|index|row)\.?$|^unnamed: 0$|编号|序号", re.I
@@ -31,7 +31,6 @@ class Unused:
 
 
 def infer_column(cells: pl.Series, options: ReadOptions, kind: Kind | None = None) -> Column | Unused:
-    """A given `kind` is used whatever the cells look like."""
     name = cells.name
     if cells.dtype.is_nested() or cells.dtype in (pl.Binary, pl.Object):
         return Unused(name, "other", "holds lists, records or bytes")
@@ -44,7 +43,7 @@ def infer_column(cells: pl.Series, options: ReadOptions, kind: Kind | None = Non
         return replace(column, aliases=aliases(spellings.head(20), column.words))
     if kind is None and (unused := _as_unusable_text(name, spellings)):
         return unused
-    # The vocabulary is narrowed later; this only spares the work on a long tail.
+    # The vocabulary is narrowed later; this only saves work on a long tail.
     spellings = spellings.head(20 * limits.CATEGORIES)
     categories = in_order(count_categories(spellings))
     return Column(name, "category", categories, aliases=aliases(spellings, categories))
@@ -55,17 +54,17 @@ def as_number(cells: pl.Series, forced: bool = False) -> Column | None:
         return None
     if numbers.plain_numbers(cells) is not None or numbers.comma_numbers(cells) is not None:
         return Column(cells.name)
-    if not forced and _is_wordy(cells):
+    if not forced and _is_text(cells):
         return None
     distinct = numbers.number_text(cells.unique()).drop_nulls().unique()
     unit = numbers.common_unit(distinct)
     distinct = numbers.without_unit(distinct, unit)
-    strays = distinct.filter(~numbers.is_number(distinct))
-    if not _mostly(len(distinct), strays, forced):
+    unparsed = distinct.filter(~numbers.is_number(distinct))
+    if not _mostly(len(distinct), unparsed, forced):
         return None
-    if strays.is_empty():
+    if unparsed.is_empty():
         return Column(cells.name, unit=unit)
-    blanks = _blank_words(numbers.without_unit(numbers.number_text(cells), unit), strays, "number", forced)
+    blanks = _blank_words(numbers.without_unit(numbers.number_text(cells), unit), unparsed, "number", forced)
     return Column(cells.name, blanks=blanks, unit=unit)
 
 
@@ -87,7 +86,7 @@ def as_boolean(name: str, spellings: pl.DataFrame, forced: bool = False) -> Colu
 
 
 def unusable_values(column: Column, values: np.ndarray) -> Unused | None:
-    """Whether the encoded column is empty, constant, or a numbering of the rows."""
+    """Detect an encoded column that is empty, constant or a row id."""
     filled = values[~np.isnan(values)]
     if not len(filled):
         return Unused(column.name, "empty", "has no values")
@@ -106,8 +105,8 @@ def unusable_values(column: Column, values: np.ndarray) -> Unused | None:
     return None
 
 
-def _is_wordy(cells: pl.Series) -> bool:
-    """A quick way to rule numbers out: no cell starts like one, or hundreds of different cells do not."""
+def _is_text(cells: pl.Series) -> bool:
+    """Rule out numbers cheaply: no cell starts like one, or very many distinct cells do not."""
     if cells.dtype != pl.String:
         return False
     starts = cells.str.contains(rf"^(?:{numbers.CURRENCY})?[^A-Za-z]*[0-9\uff10-\uff19]")
@@ -122,31 +121,31 @@ def as_date(cells: pl.Series, options: ReadOptions, forced: bool = False) -> Col
     if cells.dtype == pl.String and dates.plain_days(cells) is not None:
         return Column(cells.name, "date")
     formats = (*dates.possible_formats(None), *dates.possible_formats(options.date_format))
-    if not forced and not dates.readings(dates.date_text(cells.drop_nulls().head(200)), formats):
+    if not forced and not dates.parse_candidates(dates.date_text(cells.drop_nulls().head(200)), formats):
         return None
     distinct = dates.date_text(cells.unique()).drop_nulls()
-    strays = distinct
-    for days in dates.readings(distinct, formats).values():
-        strays = strays.set(days.is_not_null(), None)
-    if not _mostly(len(distinct), strays := strays.drop_nulls(), forced):
+    unparsed = distinct
+    for days in dates.parse_candidates(distinct, formats).values():
+        unparsed = unparsed.set(days.is_not_null(), None)
+    if not _mostly(len(distinct), unparsed := unparsed.drop_nulls(), forced):
         return None
-    if forced and len(strays) == len(distinct):  # encoding names the first cell and the cure
+    if forced and len(unparsed) == len(distinct):  # encoding reports the first bad cell
         return Column(cells.name, "date")
-    blanks = _blank_words(dates.date_text(cells), strays, "date", forced) if len(strays) else ()
+    blanks = _blank_words(dates.date_text(cells), unparsed, "date", forced) if len(unparsed) else ()
     return Column(cells.name, "date", blanks=blanks)
 
 
-def _mostly(different: int, strays: pl.Series, forced: bool) -> bool:
-    return forced or strays.is_empty() or (different - len(strays) > FEW and len(strays) <= (1 - MOST) * different)
+def _mostly(distinct: int, unparsed: pl.Series, forced: bool) -> bool:
+    return forced or unparsed.is_empty() or (distinct - len(unparsed) > FEW and len(unparsed) <= (1 - MOST) * distinct)
 
 
-def _blank_words(text: pl.Series, strays: pl.Series, kind: str, forced: bool) -> tuple[str, ...]:
-    """A few words such as "unknown" stand for missing values. One like "<5" has a meaning, so the user decides."""
-    words = strays.str.to_lowercase().unique().sort()
+def _blank_words(text: pl.Series, unparsed: pl.Series, kind: str, forced: bool) -> tuple[str, ...]:
+    """Return the few words, such as "unknown", that mean missing. Refuse one like "<5", which has a meaning."""
+    words = unparsed.str.to_lowercase().unique().sort()
     if len(words) > limits.CATEGORIES or (not forced and (len(words) > 5 or words.str.contains(r"\d").any())):
         cure = f"dataset.{kind}s={shlex.quote(text.name)} to read such cells as missing (or dataset.categories)"
         problem = f"is not a {kind}. Correct it" + ("." if forced else f", or set {cure}.")
-        raise bad_cell(text, text.is_in(strays.implode()), 0, problem)
+        raise bad_cell(text, text.is_in(unparsed.implode()), 0, problem)
     return tuple(words)
 
 

@@ -17,12 +17,12 @@ from mlplab.tables.schema import Column, Kind, Schema
 from mlplab.tables.targets import infer_targets
 
 SETTINGS = {"number": "numbers", "category": "categories", "boolean": "booleans", "date": "dates"}
-RARE = 2  # a category needs this many rows to get a slot of its own
+MIN_COUNT = 2  # a category needs this many rows to get its own code
 
 
 @dataclass(frozen=True)
 class Choices:
-    """What the user said. Columns are given by name or position; whatever is not said is inferred."""
+    """The user's column settings. Columns are given by name or position; whatever is not set is inferred."""
 
     targets: tuple[str, ...] = ()
     task: str | None = None
@@ -37,7 +37,7 @@ class LabelledTable:
     task: str
     task_reason: str
     unused: tuple[Unused, ...]
-    inputs: np.ndarray  # one row for each of the file's, as `encode_inputs` gives them
+    inputs: np.ndarray  # from `encode_inputs`, one row for each row of the file
     targets: np.ndarray  # NaN where a row has no usable target
 
 
@@ -52,7 +52,7 @@ def label_table(frame: pl.DataFrame, choices: Choices, options: ReadOptions | No
     found = infer_targets(frame, names, notation, choices.task)
     targets = encode_targets(Schema((), found.columns), frame, notation)
 
-    unused = _set_aside(choices, kinds, frame.columns)
+    unused = _excluded(choices, kinds, frame.columns)
     candidates = []
     for name in frame.columns:
         if name not in names and name not in unused:
@@ -92,7 +92,7 @@ def find_targets(wanted: tuple[str, ...], columns: list[str]) -> list[str]:
 def narrow_vocabularies(schema: Schema, inputs: np.ndarray, counted: np.ndarray) -> Schema:
     """Keep only the categories that recur in the `counted` rows, and recode `inputs` in place to match.
 
-    The rare ones then train the slot that unknown categories get.
+    The rare ones then share the code of unknown categories, so that the network learns it.
     """
     columns = list(schema.inputs)
     for at, column in enumerate(columns):
@@ -102,7 +102,7 @@ def narrow_vocabularies(schema: Schema, inputs: np.ndarray, counted: np.ndarray)
         cells = np.nan_to_num(inputs[:, at], nan=size + 1).astype(np.int64)
         counts = np.bincount(cells[counted], minlength=size)[:size]
         commonest = np.argsort(-counts, kind="stable")[: limits.CATEGORIES]
-        kept = np.sort(commonest[counts[commonest] >= min(RARE, counts.max(initial=0))])
+        kept = np.sort(commonest[counts[commonest] >= min(MIN_COUNT, counts.max(initial=0))])
         narrowed = replace(column, categories=tuple(column.categories[code] for code in kept))
         recoded = np.append(codes(narrowed, pl.Series(column.categories, dtype=pl.String)), [UNSEEN, np.nan])
         inputs[:, at] = np.where(recoded == UNSEEN, len(kept), recoded)[cells]
@@ -120,7 +120,7 @@ def _find_kinds(kinds: Mapping[Kind, tuple[str, ...]], columns: list[str]) -> di
     return found
 
 
-def _set_aside(choices: Choices, kinds: dict[str, Kind], columns: list[str]) -> dict[str, Unused]:
+def _excluded(choices: Choices, kinds: dict[str, Kind], columns: list[str]) -> dict[str, Unused]:
     unused = []
     if choices.group is not None and (name := find_column(choices.group, columns, "dataset.group")) not in kinds:
         unused.append(Unused(name, "group", "only divides the rows"))

@@ -1,4 +1,4 @@
-"""Where the table starts among a file's first rows, and whether it has a header."""
+"""Detection of where the table starts among a file's first rows, and whether it has a header."""
 
 import logging
 import re
@@ -19,14 +19,17 @@ NUMBER_LIKE = re.compile(r"""['"(\s]*[-+\u2212]?[$€£¥]?\s*[.,]?\d[\d.,\s'/:e
 
 
 @dataclass(frozen=True)
-class Layout:
+class FileLayout:
     names: list[str]
     has_header: bool
     first_row: int  # how many rows, empty ones included, lie above the data
 
 
-def find_layout(head: Sequence[Row], options: ReadOptions, expected: Collection[str]) -> Layout:
-    """`head` starts below the skipped lines and holds a filled row. A row with the `expected` names is the header."""
+def find_layout(head: Sequence[Row], options: ReadOptions, expected: Collection[str]) -> FileLayout:
+    """Find the header and the first data row. A row with the `expected` names is the header.
+
+    `head` starts below the skipped lines and must hold a non-empty row.
+    """
     rows = {at: [cell.strip() for cell in row] for at, row in enumerate(head)}
     rows = {at: row for at, row in rows.items() if any(row)}
     starts = list(rows)[: 1 if options.skip is not None else 30]
@@ -37,7 +40,7 @@ def find_layout(head: Sequence[Row], options: ReadOptions, expected: Collection[
             header = _likely_header(rows, starts, forced=bool(options.header))
     if header is None:
         first = next((at for at in starts if not _is_title(rows[at], rows)), starts[0])
-        return Layout(distinct_names([""] * _usual_length(_below(rows, first - 1))), False, first)
+        return FileLayout(distinct_names([""] * _usual_length(_below(rows, first - 1))), False, first)
     names, body = rows[header], _below(rows, header)
     named = max(at for at, name in enumerate(names) if name) + 1
     # Separators that end each line add columns without names or values; values without names are refused later.
@@ -48,11 +51,11 @@ def find_layout(head: Sequence[Row], options: ReadOptions, expected: Collection[
     first = next(at for at in rows if at > header) + 1 if units or underlined else header + 1
     if units:
         log.warning(f"The row below the header holds units ({' '.join(body[0]).strip()[:40]}) and is left out.")
-    return Layout(distinct_names((names + [""] * width)[:width]), True, first)
+    return FileLayout(distinct_names((names + [""] * width)[:width]), True, first)
 
 
 def names_found(row: Row, expected: Collection[str]) -> bool:
-    """Whether the row holds at least half of the names, or all of them where they could be data."""
+    """Check that the row holds at least half of the names, or all of them where they could be data."""
     keys = set(map(loose, expected))
     found = keys.intersection(map(loose, row))
     if all(map(_is_number, found)):

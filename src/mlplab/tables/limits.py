@@ -1,4 +1,4 @@
-"""The largest tables that are accepted. Past these, a message comes before the memory runs out."""
+"""Size limits for tables, which give a message before the memory runs out."""
 
 from pathlib import Path
 
@@ -7,7 +7,7 @@ from mlplab.errors import UserError
 ROWS = 50_000_000
 COLUMNS = 20_000
 CLASSES = 2_000
-CATEGORIES = 1_000  # per input column; rarer ones share the slot of unknown categories
+CATEGORIES = 1_000  # per input column; rarer ones share the code of unknown categories
 LINE_CHARACTERS = 2**24
 BYTES_PER_CELL = 48  # at the peak of reading, encoding and training
 
@@ -18,7 +18,7 @@ def check_columns(path: Path, columns: int) -> None:
 
 
 def check_size(path: Path, rows: int, columns: int) -> None:
-    """For a table that is to be held whole. `rows` may be an estimate, or the count so far."""
+    """Refuse a table too large to hold in memory. `rows` may be an estimate, or the count so far."""
     import psutil
 
     if rows > ROWS:

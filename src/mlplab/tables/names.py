@@ -1,4 +1,4 @@
-"""Finding columns by name, whatever their letter case, accents' form or spacing."""
+"""Matching column names, ignoring letter case, Unicode normalisation and spacing."""
 
 import re
 import unicodedata
@@ -13,7 +13,7 @@ def loose(name: str) -> str:
 
 
 def match_names(wanted: Iterable[str], present: Sequence[str]) -> dict[str, str]:
-    """Each wanted name that is present, with its spelling there. A loose match counts only where it is the only one."""
+    """Map each wanted name that is present to its spelling there. A loose match counts only if it is unique."""
     wanted, exact = list(wanted), set(present)
     found = {name: name for name in wanted if name in exact}
     if len(found) < len(wanted):
@@ -25,7 +25,7 @@ def match_names(wanted: Iterable[str], present: Sequence[str]) -> dict[str, str]
 
 
 def find_column(name: str | int, columns: Sequence[str], setting: str) -> str:
-    """The column that a user means by a name, or else by a position from 0 (from -1 at the right)."""
+    """Find a column by name, or else by position (0 is the first, -1 the last)."""
     name = str(name)
     if found := match_names([name], columns):
         return found[name]
@@ -36,7 +36,7 @@ def find_column(name: str | int, columns: Sequence[str], setting: str) -> str:
 
 
 def find_columns(wanted: Iterable[str], columns: Sequence[str], setting: str) -> list[str]:
-    """As `find_column`; `a,b` means two columns unless one has that name."""
+    """Find several columns. `a,b` means two, unless one has that name."""
     names = [part for name in wanted for part in ([name] if match_names([name], columns) else name.split(","))]
     return list(dict.fromkeys(find_column(name, columns, setting) for name in names))
 
@@ -47,7 +47,7 @@ def listed(items: Iterable[str], most: int = 8) -> str:
 
 
 def distinct_names(header: Sequence[str]) -> list[str]:
-    """A blank name becomes column_<position>, and a repeated one gets _2, _3 and so on."""
+    """Make names unique: a blank one becomes column_<position>, and a repeated one gets _2, _3 and so on."""
     written = [" ".join(unicodedata.normalize("NFC", name).split()) for name in header]
     written = [re.sub(r"^(\*|\^.*\$)$", r"[\1]", name) for name in written]  # Polars would take these for patterns
     reserved, names = set(written), dict[str, None]()

@@ -1,4 +1,4 @@
-"""Numbers as people write them: 1,5 and 1 234.50, (12), $5 and 3 kg."""
+"""Parsing of formatted numbers: 1,5 and 1 234.50, (12), $5 and 3 kg."""
 
 import polars as pl
 
@@ -13,7 +13,7 @@ UNIT = rf"^[-+]?({CURRENCY}) ?[-+]?[0-9.,]|" r"[0-9.,] ?([\p{Sc}%°]\p{L}?|\p{L}
 
 
 def plain_numbers(cells: pl.Series) -> pl.Series | None:
-    """The quick way: None unless every filled cell is a number as a program would write it."""
+    """Parse unformatted numbers (fast path). None unless every non-blank cell is one."""
     if cells.dtype != pl.String:
         return cells.cast(pl.Float64) if cells.dtype.is_numeric() or cells.dtype in (pl.Boolean, pl.Null) else None
     if len(cells) > 1000 and plain_numbers(cells.head(100)) is None:
@@ -28,7 +28,7 @@ def plain_numbers(cells: pl.Series) -> pl.Series | None:
 
 
 def comma_numbers(cells: pl.Series) -> pl.Series | None:
-    """The same for a column that can only have decimal commas."""
+    """Parse like `plain_numbers`, for a column whose commas can only be decimal marks."""
     if cells.dtype != pl.String or not cells.head(1000).str.contains(r",(?:[0-9][0-9]?|[0-9]{4,})\s*$").any():
         return None
     if cells.str.contains(".", literal=True).any():
@@ -37,14 +37,14 @@ def comma_numbers(cells: pl.Series) -> pl.Series | None:
 
 
 def number_text(cells: pl.Series) -> pl.Series:
-    """Tidy text with ASCII digits and a leading minus for negatives; null where blank."""
+    """Normalise to tidy text with ASCII digits and a leading minus for negatives; null where blank."""
     text = without_words(tidy(cells).str.normalize("NFKC")).str.replace_many(["\u2212", "\u2019"], ["-", "'"])
     text = text.str.replace(r"^'([-+]?[0-9])", "$1")  # a spreadsheet's mark for a number kept as text
     return text.str.replace(r"^\((.*[0-9].*)\)$", "-$1").str.replace(r"^([0-9.,]+)-$", "-$1")
 
 
 def common_unit(text: pl.Series) -> str:
-    """The currency sign or unit that the cells carry, if they carry just one and most of them do."""
+    """Return the currency sign or unit, if there is only one and most cells have it."""
     text = text.drop_nulls()
     units = text.str.extract(UNIT, 1).fill_null(text.str.extract(UNIT, 2)).drop_nulls()
     return units[0] if 2 * len(units) > len(text) and units.n_unique() == 1 else ""
@@ -67,29 +67,29 @@ def is_number(text: pl.Series) -> pl.Series:
     return fits(text, ".") | fits(text, ",") | text.str.contains(INFINITY)
 
 
-def proven_marks(text: pl.Series) -> set[str]:
-    """The decimal marks that some cell needs: 1,5 needs the comma, while 1,500 could have either."""
+def required_marks(text: pl.Series) -> set[str]:
+    """Return the decimal marks that some cell requires: 1,5 requires the comma, while 1,500 allows either."""
     point, comma = fits(text, "."), fits(text, ",")
     return {mark for mark, only in ((".", point & ~comma), (",", comma & ~point)) if only.any()}
 
 
-def two_readings(text: pl.Series) -> pl.Series:
+def is_ambiguous(text: pl.Series) -> pl.Series:
     return text.str.contains(r"^\s*[-+]?[1-9][0-9]{0,2}[.,][0-9]{3}\s*$").fill_null(False)
 
 
 def may_be_thousands(cells: pl.Series) -> bool:
-    """Whether a column of plain numbers reads like 950, 1.200, 13.450: a program would have written 950.000 or 1.2."""
+    """Check for plain numbers like 950, 1.200, 13.450, where a program would have written 950.000 or 1.2."""
     if cells.dtype != pl.String or len(cells) < 10:
         return False
     top = cells.head(1000)
     points = top.str.contains(".", literal=True)
-    if points.sum() < 5 or not two_readings(top.filter(points)).all():
+    if points.sum() < 5 or not is_ambiguous(top.filter(points)).all():
         return False
     return bool(top.str.contains(r"^ *-?[1-9][0-9]{1,2} *$").any())
 
 
 def to_numbers(text: pl.Series, decimal: str) -> pl.Series:
-    """Null where a cell is no number with this decimal mark."""
+    """Parse with this decimal mark; null where a cell is no number."""
     plain = text.str.replace_all("[, ']" if decimal == "." else "[. ']", "").str.replace(",", ".", literal=True)
     readable = fits(text, decimal) | text.str.contains(INFINITY)
     return plain.cast(pl.Float64, strict=False).set(~readable.fill_null(False), None)

@@ -1,4 +1,4 @@
-"""The settings that settle a file which could be read in more than one way."""
+"""The options for reading a table."""
 
 from dataclasses import dataclass
 
@@ -11,7 +11,7 @@ DATE_FORMATS = (None, "day-first", "month-first", SPREADSHEET)
 
 @dataclass(frozen=True)
 class ReadOptions:
-    """Each setting is worked out from the file where it is None."""
+    """Overrides for the reader. Each is inferred from the file where it is None."""
 
     encoding: str | None = None
     separator: str | None = None  # one character, or comma, semicolon, tab, space or pipe
@@ -44,5 +44,5 @@ class ReadOptions:
 
 
 def setting(name: str, value: str) -> str:
-    """A read option as it is typed, for messages that training and prediction share."""
+    """Format an option as both an override and a flag, for messages that training and prediction share."""
     return f"dataset.{name}={value} (for a trained model, --{name.replace('_', '-')} {value})"

@@ -16,7 +16,7 @@ from mlplab.tables import limits
 from mlplab.tables.cells import as_text
 from mlplab.tables.delimited import BLOCK_CHARACTERS, OPENERS, read_delimited
 from mlplab.tables.footers import without_footer
-from mlplab.tables.layout import Layout
+from mlplab.tables.layout import FileLayout
 from mlplab.tables.names import distinct_names, listed, unnamed
 from mlplab.tables.numbers import plain_numbers
 from mlplab.tables.options import ReadOptions, setting
@@ -29,7 +29,7 @@ AUTOMATIC = ReadOptions()
 
 
 def read_table(path: str | Path, options: ReadOptions = AUTOMATIC, expected: Collection[str] = ()) -> pl.DataFrame:
-    """The whole table. Column names that are `expected` help to find its header and its sheet.
+    """Read the whole table. The `expected` column names help to find its header and its sheet.
 
     In a large text file, columns of long decimal fractions come as floats.
     """
@@ -45,7 +45,7 @@ def read_table(path: str | Path, options: ReadOptions = AUTOMATIC, expected: Col
 
 
 def read_rows(path: str | Path, schema: Schema, options: ReadOptions = AUTOMATIC) -> Iterator[pl.DataFrame]:
-    """Chunks of rows for a trained model. The columns of a file without a header are named by their position."""
+    """Yield chunks of rows for a trained model. Without a header, columns are named by their position."""
     path, names = Path(path).expanduser(), None
     categories = [category for column in (*schema.inputs, *schema.targets) for category in column.categories]
     for layout, chunk in _read(path, options, [column.name for column in schema.inputs], categories):
@@ -58,7 +58,7 @@ def read_rows(path: str | Path, schema: Schema, options: ReadOptions = AUTOMATIC
 
 def _read(
     path: Path, options: ReadOptions, expected: Collection[str], categories: Collection[str] = ()
-) -> Iterator[tuple[Layout, pl.DataFrame]]:
+) -> Iterator[tuple[FileLayout, pl.DataFrame]]:
     _check_exists(path)
     try:
         if path.suffix.lower() in PARQUET:
@@ -81,7 +81,7 @@ def _read(
 
 
 def _compact(chunk: pl.DataFrame) -> pl.DataFrame:
-    """With its long decimal fractions as floats, which take a fifth of the memory of their text."""
+    """Cast columns of long decimal fractions to floats, which take a fifth of the memory of their text."""
     texts = chunk.select(pl.col(pl.String)).head(100)
     long = texts.select(pl.all().str.contains(r"^-?[0-9]+\.[0-9]{3,}[1-9]$").any())
     floats = chunk.select(
@@ -91,7 +91,7 @@ def _compact(chunk: pl.DataFrame) -> pl.DataFrame:
 
 
 def _join(chunks: list[pl.DataFrame]) -> pl.DataFrame:
-    """A column that was compacted in some chunks becomes floats in all of them if it can, and text again if not."""
+    """Concatenate chunks. A column compacted in only some becomes floats throughout if it can, else text."""
     columns = []
     for pieces in zip(*chunks, strict=True):
         if len({piece.dtype for piece in pieces}) > 1:
@@ -111,9 +111,9 @@ def _check_exists(path: Path) -> None:
         raise UserError(f"{path} is a pipe or a device. Save the rows to a file and name that.")
 
 
-def _read_parquet(path: Path) -> Iterator[tuple[Layout, pl.DataFrame]]:
+def _read_parquet(path: Path) -> Iterator[tuple[FileLayout, pl.DataFrame]]:
     table = pl.scan_parquet(path, glob=False, hive_partitioning=False)
-    layout = Layout(distinct_names(table.collect_schema().names()), has_header=True, first_row=0)
+    layout = FileLayout(distinct_names(table.collect_schema().names()), has_header=True, first_row=0)
     limits.check_columns(path, len(layout.names))
     step = CHUNK_CELLS // max(len(layout.names), 1)
     for start in range(0, _expected_rows(path, 0) or 1, step):
@@ -123,7 +123,7 @@ def _read_parquet(path: Path) -> Iterator[tuple[Layout, pl.DataFrame]]:
 
 
 def _expected_rows(path: Path, rows_in_first_chunk: int) -> int:
-    """A low estimate that needs no reading, so that a file far too large is refused at once."""
+    """Estimate the row count from below without reading, so that a file far too large is refused at once."""
     suffix = path.suffix.lower()
     if suffix in PARQUET:
         return pl.scan_parquet(path, glob=False, hive_partitioning=False).select(pl.len()).collect().item()
@@ -132,8 +132,8 @@ def _expected_rows(path: Path, rows_in_first_chunk: int) -> int:
     return rows_in_first_chunk * path.stat().st_size // (2 * BLOCK_CHARACTERS)
 
 
-def _data_rows(chunk: pl.DataFrame, layout: Layout) -> pl.DataFrame:
-    """Without empty rows, and without the header where joined files repeat it."""
+def _data_rows(chunk: pl.DataFrame, layout: FileLayout) -> pl.DataFrame:
+    """Drop empty rows, and the header where concatenated files repeat it."""
     if chunk.width == 1:
         return chunk.drop_nulls()
     first = chunk.to_series().str.strip_chars().fill_null("")
@@ -147,7 +147,7 @@ def _data_rows(chunk: pl.DataFrame, layout: Layout) -> pl.DataFrame:
 
 
 def _used_width(frame: pl.DataFrame) -> int:
-    """The width without the nameless, empty columns that a separator at the end of each line makes."""
+    """Count the columns, without the empty, unnamed ones that trailing separators make."""
     width = frame.width
     while width > 1 and (last := frame.to_series(width - 1)).name == unnamed(width - 1):
         if last.dtype != pl.String or (last.str.strip_chars() != "").any():

@@ -1,4 +1,4 @@
-"""What a model's raw rows look like. It is saved with the model, so it holds plain data only."""
+"""The schema of a model's raw rows. It is saved with the model, so it holds plain data only."""
 
 from collections.abc import Iterable, Mapping
 from dataclasses import asdict, dataclass
@@ -9,7 +9,7 @@ Kind = Literal["number", "category", "boolean", "date"]
 
 @dataclass(frozen=True)
 class Column:
-    """One column of the user's table, and one slot of the raw array: a number, a category's position or a date."""
+    """One column of the user's table, encoded as one value: a number, a category code or a date."""
 
     name: str
     kind: Kind = "number"
@@ -17,13 +17,13 @@ class Column:
     words: tuple[str, ...] = ()  # how a boolean's 0 and 1 are written
     aliases: tuple[str, ...] = ()  # the training file's other spellings of its categories or words, padding included
     blanks: tuple[str, ...] = ()  # the column's own words for a missing value
-    unit: str = ""  # written beside its numbers, such as $ or kg
-    # How the training file wrote it. These settle cells such as 1,234 and 01/02/55 when a later file cannot.
+    unit: str = ""  # such as $ or kg
+    # The training file's formats. They resolve cells such as 1,234 and 01/02/55 when a later file cannot.
     decimal: str | None = None
     date_format: str | None = None
-    first_year: int | None = None  # of the hundred years around its dates
+    first_year: int | None = None  # the pivot for two-digit years
     in_thousands: bool = False  # its numbers were whole and reached 1000
-    usual_percent: float = 0.0  # the median size of its percentages
+    usual_percent: float = 0.0  # the median absolute value of its percentages
 
     @classmethod
     def from_json(cls, stored: Mapping[str, Any]) -> Self:
@@ -33,7 +33,7 @@ class Column:
 
 @dataclass(frozen=True)
 class Image:
-    """The inputs are the pixels of one grey image, row by row, from 0 (background) to `brightest`."""
+    """Inputs that are the pixels of one greyscale image, row by row, from 0 (background) to `brightest`."""
 
     height: int
     width: int
@@ -43,7 +43,7 @@ class Image:
 
 @dataclass(frozen=True)
 class Series:
-    """The inputs are the target's earlier values, the latest first. Rows are in the order of `time`, if it is known."""
+    """Inputs that are the target's lags, the latest first. Rows are in the order of `time`, if it is known."""
 
     time: Column | None = None
 

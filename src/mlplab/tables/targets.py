@@ -1,4 +1,4 @@
-"""The task that the target columns call for, and their classes."""
+"""Inference of the task and the classes from the target columns."""
 
 import re
 from dataclasses import dataclass
@@ -29,7 +29,7 @@ class Targets:
 
 
 def infer_targets(frame: pl.DataFrame, names: list[str], notation: Notation, task: str | None = None) -> Targets:
-    """A given `task` is used, or refused if the columns do not fit it."""
+    """Infer the task and the target columns. A given `task` is refused if the columns do not fit it."""
     reason = "as chosen"
     if task is None:
         guesses = [_guess(frame, name, notation) for name in names]
@@ -86,7 +86,7 @@ def _flag(cells: pl.Series) -> Column:
 
 
 def _labels(cells: pl.Series) -> tuple[tuple[str, ...], tuple[str, ...]]:
-    """The classes, and the words that stand for a missing one. NA is a class, unless the rest are numbers or flags."""
+    """Return the classes and the missing-value words. NA is a class, unless the rest are numbers or booleans."""
     spellings = spelling_counts(cells)
     filled = int(spellings["count"].sum())
     if spellings.height > limits.CLASSES or spellings.height > max(20, filled / 2):

@@ -5,9 +5,9 @@ import polars as pl
 
 
 def lagged(values: np.ndarray, window: int, history: np.ndarray | None = None) -> tuple[np.ndarray, np.ndarray]:
-    """Each value's predecessors, the latest first, and the history for the values that follow.
+    """Return each value's lags, the latest first, and the history for the next chunk.
 
-    A blank repeats the value before it, so that no window looks ahead. Before the first value there is NaN.
+    Blanks are forward-filled, so that no window looks ahead. Lags before the first value are NaN.
     """
     past = np.concatenate([np.full(window, np.nan) if history is None else history, values])
     past = pl.Series(past, nan_to_null=True).forward_fill().to_numpy()
