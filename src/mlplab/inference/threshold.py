@@ -47,35 +47,6 @@ class Aim:
 
 
 @dataclass(frozen=True)
-class Counts:
-    """Confusion counts at several thresholds: true positives, false negatives and false positives."""
-
-    found: np.ndarray
-    missed: np.ndarray
-    false_alarms: np.ndarray
-
-    @classmethod
-    def at(cls, thresholds: np.ndarray, probabilities: np.ndarray, positive: np.ndarray) -> Self:
-        missed, passed = (np.sort(probabilities[rows]).searchsorted(thresholds) for rows in (positive, ~positive))
-        return cls(positive.sum() - missed, missed, (~positive).sum() - passed)
-
-    @property
-    def recall(self) -> np.ndarray:
-        return self.found / np.maximum(self.found + self.missed, 1)
-
-    @property
-    def precision(self) -> np.ndarray:
-        return self.found / np.maximum(self.found + self.false_alarms, 1)
-
-    @property
-    def f1(self) -> np.ndarray:
-        return 2 * self.found / np.maximum(2 * self.found + self.missed + self.false_alarms, 1)
-
-    def cost(self, costs: tuple[float, float]) -> np.ndarray:
-        return costs[0] * self.missed + costs[1] * self.false_alarms
-
-
-@dataclass(frozen=True)
 class Choice:
     """The `threshold` entry of metrics.json. Every count and score is of the held-out rows."""
 
@@ -95,11 +66,18 @@ def choose(aim: Aim, probabilities: np.ndarray, positive: np.ndarray, label: str
         return Choice(aim.prior, label, str(aim), remark, [])
     value = _best(aim, probabilities, positive) if aim.needs_rows else aim.prior
     thresholds = np.unique([*(fixed for fixed in TABLE_THRESHOLDS if fixed <= probabilities.max()), value])
-    counts = Counts.at(thresholds, probabilities, positive)
-    columns = {"threshold": thresholds, "precision": counts.precision, "recall": counts.recall, "f1": counts.f1}
-    columns |= asdict(counts) | ({"cost": counts.cost(aim.costs)} if aim.costs else {})
+    columns = _scores_at(thresholds, aim, probabilities, positive)
     table = [{name: values[row].item() for name, values in columns.items()} for row in range(len(thresholds))]
     return Choice(value, label, str(aim), _remark(aim, table[thresholds.searchsorted(value)]), table)
+
+
+def _scores_at(thresholds: np.ndarray, aim: Aim, probabilities: np.ndarray, positive: np.ndarray) -> dict[str, Any]:
+    """Compute the columns of the threshold table."""
+    fn, tn = (np.sort(probabilities[rows]).searchsorted(thresholds) for rows in (positive, ~positive))
+    tp, fp = positive.sum() - fn, (~positive).sum() - tn
+    scores = {"precision": tp / np.maximum(tp + fp, 1), "recall": tp / (tp + fn), "f1": 2 * tp / (2 * tp + fn + fp)}
+    cost = {"cost": aim.costs[0] * fn + aim.costs[1] * fp} if aim.costs else {}
+    return {"threshold": thresholds, **scores, "found": tp, "missed": fn, "false_alarms": fp, **cost}
 
 
 def _best(aim: Aim, probabilities: np.ndarray, positive: np.ndarray) -> float:
@@ -108,15 +86,15 @@ def _best(aim: Aim, probabilities: np.ndarray, positive: np.ndarray) -> float:
     low, high = edges[:-1], edges[1:]
     thresholds = np.clip(aim.prior, low + MARGIN * (high - low), high - MARGIN * (high - low))
     thresholds = np.where((low < aim.prior) & (aim.prior < high), aim.prior, thresholds)
-    counts = Counts.at(thresholds, probabilities, positive)
+    scores = _scores_at(thresholds, aim, probabilities, positive)
     if aim.costs:
-        criteria = [-counts.cost(aim.costs)]
+        criteria = [-scores["cost"]]
     elif aim.recall:
-        criteria = [np.minimum(counts.recall, aim.recall), counts.precision, counts.recall]
+        criteria = [np.minimum(scores["recall"], aim.recall), scores["precision"], scores["recall"]]
     elif aim.precision:
-        criteria = [np.minimum(counts.precision, aim.precision), counts.recall, counts.precision]
+        criteria = [np.minimum(scores["precision"], aim.precision), scores["recall"], scores["precision"]]
     else:
-        criteria = [counts.f1]
+        criteria = [scores["f1"]]
     return float(thresholds[np.lexsort([-abs(thresholds - aim.prior), *reversed(criteria)])[-1]])
 
 
