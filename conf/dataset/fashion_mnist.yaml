@@ -8,7 +8,7 @@ defaults:
   - override /loss: smoothed
 
 dataset:
-  _target_: mlplab.data.images.FashionMNIST
+  _target_: mlplab.data.fashion_mnist.FashionMNIST
   url: http://fashion-mnist.s3-website.eu-central-1.amazonaws.com
   batch_size: 256
   val_size: 5000

@@ -3,16 +3,18 @@
 import errno
 import gzip
 import hashlib
+import os
+import socket
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
-from pathlib import Path
 from unittest.mock import Mock
 
 import pytest
 from harness import mlplab
 from mishaps import heed_permissions, read_only
 
+from mlplab.data import downloads
 from mlplab.data.downloads import RemoteFile, fetch
 from mlplab.errors import UserError
 
@@ -45,20 +47,48 @@ def server(tmp_path, monkeypatch):
 
 
 def test_jobs_that_start_together_download_once(server):
+    fetch(server.url, [FILE], "alone")
+    requests_of_one, server.requests = server.requests, 0
     with ThreadPoolExecutor(6) as pool:
         contents = list(pool.map(lambda _: fetch(server.url, [FILE], "set")[0].read_bytes(), range(6)))
-    assert (contents, server.requests) == ([CONTENT] * 6, 1)
+    assert (contents, server.requests) == ([CONTENT] * 6, requests_of_one)
 
 
-def test_a_truncated_file_is_repaired(server):
-    (path,) = fetch(server.url, [FILE], "set")
-    path.write_bytes(CONTENT[:100])
+def test_a_download_prints_nothing(server, capfd):
     assert fetch(server.url, [FILE], "set")[0].read_bytes() == CONTENT
+    assert capfd.readouterr() == ("", "")
+
+
+@pytest.mark.parametrize("damaged", [CONTENT[:100], CONTENT.upper()], ids=["truncated", "same size"])
+@pytest.mark.parametrize("has_archive", [True, False])
+def test_a_damaged_file_is_repaired(server, tmp_path, damaged, has_archive):
+    (path,) = fetch(server.url, [FILE], "")
+    os.utime(path, (0, 0))  # so that the damage has a later time, however coarse the clock
+    fetch(server.url, [FILE], "")
+    path.write_bytes(damaged)
+    if not has_archive:
+        (tmp_path / "rows.gz").unlink()
+    server.requests = 0
+    assert fetch(server.url, [FILE], "")[0].read_bytes() == CONTENT
+    assert (server.requests == 0) == has_archive
 
 
 def test_a_truncated_archive_is_downloaded_again(server, tmp_path):
     (tmp_path / "rows.gz").write_bytes(server.body[:40])
-    assert (fetch(server.url, [FILE], "")[0].read_bytes(), server.requests) == (CONTENT, 1)
+    assert fetch(server.url, [FILE], "")[0].read_bytes() == CONTENT
+    assert (tmp_path / "rows.gz").read_bytes() == server.body
+
+
+def test_a_folder_can_be_the_mirror(server, tmp_path):
+    (tmp_path / "rows.gz").write_bytes(server.body)
+    assert fetch(tmp_path.as_uri(), [FILE], "set")[0].read_bytes() == CONTENT
+
+
+def test_a_server_that_never_answers_is_given_up(server, monkeypatch):
+    monkeypatch.setattr(downloads, "TIMEOUT_SECONDS", 0.05)
+    with socket.create_server(("127.0.0.1", 0)) as silent, pytest.raises(UserError, match=r"timed out.*\nPut rows"):
+        fetch(f"http://127.0.0.1:{silent.getsockname()[1]}", [FILE], "set")
+    assert socket.getdefaulttimeout() is None
 
 
 def test_a_cache_that_cannot_be_written_is_named(server, tmp_path):
@@ -67,8 +97,9 @@ def test_a_cache_that_cannot_be_written_is_named(server, tmp_path):
     refusal.refused("Permission denied", str(tmp_path), "MLPLAB_DATA")
 
 
-def test_a_full_disk_is_not_taken_for_a_failed_download(server, monkeypatch):
-    monkeypatch.setattr(Path, "write_bytes", Mock(side_effect=OSError(errno.ENOSPC, "No space left")))
+@pytest.mark.parametrize("writer", ["torchvision.datasets.utils.open", "pathlib.Path.write_bytes"])
+def test_a_full_disk_is_not_taken_for_a_failed_download(server, monkeypatch, writer):
+    monkeypatch.setattr(writer, Mock(side_effect=OSError(errno.ENOSPC, "No space left")), raising=False)
     with pytest.raises(UserError, match=r"No space left.*MLPLAB_DATA"):
         fetch(server.url, [FILE], "set")
 
