@@ -69,6 +69,24 @@ def test_a_class_that_is_absent_does_not_count():
     assert math.isnan(metrics.auroc(outcome(heads.BinaryHead, 2, np.ones((3, 1)), np.ones((3, 1)))))
 
 
+@pytest.fixture
+def deterministic():
+    before = torch.are_deterministic_algorithms_enabled()
+    torch.use_deterministic_algorithms(True)
+    yield
+    torch.use_deterministic_algorithms(before)
+
+
+def test_many_classes_take_little_memory_with_deterministic_algorithms(deterministic):
+    random = np.random.default_rng(0)
+    truth = random.integers(100, size=1000)
+    logits = random.standard_normal((1000, 100)) + 2 * np.eye(100)[truth]
+    result = outcome(heads.MulticlassHead, 100, logits, truth[:, None])
+    with torch.profiler.profile(activities=[torch.profiler.ProfilerActivity.CPU], profile_memory=True) as profile:
+        check_decisions(result, truth, logits.argmax(1), "macro")
+    assert 0 < max(event.cpu_memory_usage for event in profile.events()) < result.values.nbytes
+
+
 @pytest.mark.parametrize(("offset", "spread"), [(0, 1), (1e9, 1), (1, 1e-7)])
 @pytest.mark.parametrize("targets", [1, 3])
 def test_regression_with_a_large_offset_or_a_tiny_spread(offset, spread, targets):

@@ -1,7 +1,7 @@
-"""Metrics: functions of an Outcome, computed by torchmetrics. NaN stands for "undefined on these rows".
+"""Metrics: functions of an Outcome. NaN stands for "undefined on these rows".
 
-Precision, recall and F1 describe the positive class of a binary task; with more classes or labels they are plain
-means over those, as are AUROC and average precision. Regression metrics are means over the targets.
+Precision, recall and F1 describe the positive class of a binary task; with more classes or labels they are macro
+averages, as are AUROC and average precision. Regression metrics are means over the targets.
 """
 
 from collections.abc import Callable
@@ -17,16 +17,22 @@ def _is_multiclass(outcome: Outcome) -> bool:
     return outcome.targets.shape[1] == 1 and outcome.values.shape[1] > 2
 
 
-def _of_decisions(metric: Callable[..., Tensor], outcome: Outcome, average: str = "macro") -> float:
-    decisions, targets, width = outcome.decisions, outcome.targets.long(), outcome.values.shape[1]
-    if targets.shape[1] > 1:
-        return float(metric(decisions, targets, "multilabel", num_labels=width, average=average, validate_args=False))
-    task = "multiclass" if _is_multiclass(outcome) else "binary"
-    return float(metric(decisions[:, 0], targets[:, 0], task, num_classes=width, average=average, validate_args=False))
+def _macro_average(outcome: Outcome, ratio: Callable[[Tensor, Tensor, Tensor], Tensor]) -> float:
+    """Average a ratio of the true, predicted and actual positives over the classes or labels. 0/0 counts as 0."""
+    decisions, targets, width = outcome.decisions.long(), outcome.targets.long(), outcome.values.shape[1]
+    if _is_multiclass(outcome):
+        # With deterministic algorithms, torchmetrics would count in a tensor of rows * classes**2 integers.
+        correct = targets[decisions == targets]
+        true, predicted, actual = (codes.flatten().bincount(minlength=width) for codes in (correct, decisions, targets))
+        included = predicted + actual > 0
+    else:
+        true, predicted, actual = (decisions * targets).sum(0), decisions.sum(0), targets.sum(0)
+        included = torch.ones_like(true)
+    return float((included * ratio(true, predicted, actual) / included.sum()).nansum())
 
 
-def _of_ranking(metric: Callable[..., Tensor], outcome: Outcome) -> float:
-    """The mean of a binary ranking metric over the classes that have both kinds of row."""
+def _one_vs_rest(metric: Callable[..., Tensor], outcome: Outcome) -> float:
+    """Average a binary ranking metric over the classes that have both positive and negative rows."""
     scores, positive = outcome.values, outcome.targets == 1
     if _is_multiclass(outcome):
         positive = outcome.targets == torch.arange(scores.shape[1], device=scores.device)
@@ -42,31 +48,31 @@ def _of_ranking(metric: Callable[..., Tensor], outcome: Outcome) -> float:
 
 
 def accuracy(outcome: Outcome) -> float:
-    return _of_decisions(classification.accuracy, outcome, average="micro")
+    return float((outcome.decisions == outcome.targets).sum() / outcome.targets.numel())
 
 
 def precision(outcome: Outcome) -> float:
-    return _of_decisions(classification.precision, outcome)
+    return _macro_average(outcome, lambda true, predicted, _: true / predicted)
 
 
 def recall(outcome: Outcome) -> float:
-    return _of_decisions(classification.recall, outcome)
+    return _macro_average(outcome, lambda true, _, actual: true / actual)
 
 
 def f1(outcome: Outcome) -> float:
-    return _of_decisions(classification.f1_score, outcome)
+    return _macro_average(outcome, lambda true, predicted, actual: 2 * true / (predicted + actual))
 
 
 def auroc(outcome: Outcome) -> float:
-    return _of_ranking(classification.binary_auroc, outcome)
+    return _one_vs_rest(classification.binary_auroc, outcome)
 
 
 def average_precision(outcome: Outcome) -> float:
-    return _of_ranking(classification.binary_average_precision, outcome)
+    return _one_vs_rest(classification.binary_average_precision, outcome)
 
 
 def log_loss(outcome: Outcome) -> float:
-    """Plain cross-entropy of the probabilities, whatever loss the model was trained on."""
+    """Compute the plain cross-entropy of the probabilities, whatever loss the model was trained on."""
     values, targets = outcome.values, outcome.targets
     likelihood = values.gather(1, targets.long()) if targets.shape[1] == 1 else (values - (1 - targets)).abs()
     return float(-likelihood.clamp_min(torch.finfo(torch.float64).eps).log().mean())
@@ -82,8 +88,8 @@ def mae(outcome: Outcome) -> float:
 
 
 def r2(outcome: Outcome) -> float:
-    spread, centre = torch.std_mean(outcome.targets, 0, correction=0)
-    if not spread.all():
+    std, mean = torch.std_mean(outcome.targets, 0, correction=0)
+    if not std.all():
         return float("nan")
-    # Standardising leaves R2 as it is; without it torchmetrics loses a large offset or a tiny spread.
-    return float(regression.r2_score((outcome.values - centre) / spread, (outcome.targets - centre) / spread))
+    # Standardising leaves R2 as it is; without it torchmetrics loses a large offset or a tiny variance.
+    return float(regression.r2_score((outcome.values - mean) / std, (outcome.targets - mean) / std))
