@@ -1,8 +1,11 @@
 """Each distortion moves pixels by what its setting says."""
 
+from unittest.mock import Mock
+
 import pytest
 import torch
 
+from mlplab.data import augment
 from mlplab.data.augment import Distortion
 from mlplab.tables.schema import Image, Schema
 
@@ -35,3 +38,13 @@ def test_elastic_noise_and_fading():
     assert sources(elastic=1, elastic_knots=5)[1].std().item() == pytest.approx(1, abs=0.05)  # beside a knot
     assert sources(noise=0.5)[1].std().item() == pytest.approx(0.5, abs=0.03)
     assert span(sources(0.9, shift=2, fade=0.2)[1]) == pytest.approx([-1, 1], abs=0.02)
+
+
+def test_a_device_without_border_padding_gives_the_same_images(monkeypatch):
+    images = torch.rand(200, HEIGHT * WIDTH, generator=torch.Generator().manual_seed(0)) - 2
+    distort = Distortion(SCHEMA, rotation=40, shift=12, scale=0.3, elastic=2)
+    expected = distort(images, torch.Generator().manual_seed(1), 0.0)
+    monkeypatch.setattr(augment, "DEVICES_WITH_BORDER_PADDING", ())
+    monkeypatch.setattr(augment.functional, "grid_sample", sample := Mock(wraps=augment.functional.grid_sample))
+    torch.testing.assert_close(distort(images, torch.Generator().manual_seed(1), 0.0), expected)
+    assert "padding_mode" not in sample.call_args.kwargs

@@ -8,8 +8,8 @@ from sklearn.utils.class_weight import compute_class_weight
 from torchvision.ops import sigmoid_focal_loss
 
 from mlplab.config.checks import RULES
-from mlplab.nn import losses, mlp
-from mlplab.nn.dropout import Dropout
+from mlplab.nn import dropout, losses, mlp
+from mlplab.nn.dropout import Dropout, keep_mask
 from mlplab.nn.scaling import Scaler
 from mlplab.nn.stack import Stack, member_states
 from mlplab.tables.schema import Image, Schema, numeric_columns
@@ -44,6 +44,18 @@ def test_dropout_is_unbiased_and_independent(p):
     assert dropped.mean().item() == pytest.approx(1, abs=0.02)
     torch.testing.assert_close(dropped.T.corrcoef(), torch.eye(8), atol=0.02, rtol=0)
     assert Dropout(p).eval()(torch.ones(3)).tolist() == [1, 1, 1]
+
+
+@pytest.mark.parametrize("has_64_bits", [True, False])
+def test_each_member_of_a_stack_gets_its_own_mask_at_its_own_rate(has_64_bits, monkeypatch):
+    if not has_64_bits:
+        monkeypatch.setattr(dropout, "DEVICES_WITH_64_RANDOM_BITS", ())
+        monkeypatch.delattr(torch, "randint")
+    rates = torch.tensor([0.0, 0.05, 0.5, 0.5, 0.9])
+    masks = torch.vmap(keep_mask, randomness="different")(torch.empty(5, 100_001, 4, dtype=torch.bfloat16), rates)
+    assert (masks.dtype, masks.unique().tolist(), bool(masks[0].all())) == (torch.bfloat16, [0, 1], True)
+    torch.testing.assert_close(masks.float().mean(1), 1 - rates[:, None].expand(5, 4), atol=0.01, rtol=0)
+    torch.testing.assert_close(masks[1:].float().mT.flatten(0, 1).corrcoef(), torch.eye(16), atol=0.02, rtol=0)
 
 
 @pytest.mark.parametrize(("method", "reference"), [("standard", "StandardScaler"), ("minmax", "MinMaxScaler")])

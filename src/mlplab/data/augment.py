@@ -9,6 +9,8 @@ from torch.nn import functional
 from mlplab.errors import UserError
 from mlplab.tables.schema import Image, Schema
 
+DEVICES_WITH_BORDER_PADDING = ("cpu", "cuda")  # on Apple GPUs, older torch releases raise an error
+
 
 class Distortion:
     """Each row is rotated, shifted, scaled and bent by its own random amounts, then gets noise.
@@ -62,7 +64,15 @@ class Distortion:
         grid = (torch.cat([affine, bends], 1) @ self.basis).view(rows, image.height, image.width, 2)
         pictures = features.view(rows, 1, image.height, image.width)
         # Scaling has moved the background away from 0, so the border is what lies outside.
-        return functional.grid_sample(pictures, grid, padding_mode="border", align_corners=False).flatten(1)
+        return _sample_with_border(pictures, grid).flatten(1)
+
+
+def _sample_with_border(pictures: Tensor, grid: Tensor) -> Tensor:
+    if grid.device.type in DEVICES_WITH_BORDER_PADDING:
+        return functional.grid_sample(pictures, grid, padding_mode="border", align_corners=False)
+    height, width = pictures.shape[2:]
+    limit = grid.new_tensor([1 - 1 / width, 1 - 1 / height])  # the centres of the outermost pixels
+    return functional.grid_sample(pictures, grid.clamp(-limit, limit), align_corners=False)
 
 
 def _field_basis(image: Image, knots: int) -> Tensor:

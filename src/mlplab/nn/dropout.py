@@ -6,10 +6,11 @@ import torch
 from torch import Tensor, nn
 
 LEVELS = 2**16
+DEVICES_WITH_64_RANDOM_BITS = ("cpu", "cuda")  # Apple GPUs fill only some bits of a random int64
 
 
 class Dropout(nn.Dropout):
-    """On a processor, torch spends longer on a mask than on the layer before it. This cuts each draw into four."""
+    """Dropout with a cheaper mask on the CPU, where torch's own takes longer than the layer before it."""
 
     def forward(self, features: Tensor) -> Tensor:
         if not self.training or features.device.type != "cpu":
@@ -18,18 +19,20 @@ class Dropout(nn.Dropout):
 
 
 def keep_mask(like: Tensor, p: float | Tensor) -> Tensor:
-    """0 with probability `p`, to the nearest 1/65,536, and otherwise 1."""
+    """Draw a mask that is 0 with probability `p`, within 1/65,536, and otherwise 1."""
+    if like.device.type not in DEVICES_WITH_64_RANDOM_BITS:
+        return (torch.rand(like.shape, device=like.device) >= p).to(like.dtype)
     count = like.numel()
-    draws = torch.randint(-(2**63), 2**63 - 1, ((count + 3) // 4,), device=like.device)
-    cut = p * LEVELS - LEVELS // 2
+    draws = torch.randint(-(2**63), 2**63 - 1, ((count + 3) // 4,), device=like.device)  # 16 bits an element
+    threshold = p * LEVELS - LEVELS // 2
     kept = _reinterpret(draws, torch.int16)[:count].view(like.shape) >= (
-        cut.to(torch.int16) if isinstance(cut, Tensor) else int(cut)
+        threshold.to(torch.int16) if isinstance(threshold, Tensor) else int(threshold)
     )
     return _reinterpret(kept, torch.uint8).to(like.dtype)  # converting from bool is not vectorised
 
 
 class _Reinterpret(torch.autograd.Function):
-    """`Tensor.view(dtype)`, for which vmap has no rule in the older of the torch releases that mlplab supports."""
+    """`Tensor.view(dtype)`, for which vmap has no rule in older torch releases."""
 
     @staticmethod
     def forward(bits: Tensor, dtype: torch.dtype) -> Tensor:
@@ -37,7 +40,7 @@ class _Reinterpret(torch.autograd.Function):
 
     @staticmethod
     def setup_context(*_: Any, **__: Any) -> None:
-        """Integers have no gradient."""
+        """Save nothing: integers have no gradient."""
 
     @staticmethod
     def vmap(info: Any, in_dims: tuple[int, None], bits: Tensor, dtype: torch.dtype) -> tuple[Tensor, int]:
