@@ -5,7 +5,7 @@ import torch
 from scipy.stats import rankdata
 from sklearn.preprocessing import OneHotEncoder, RobustScaler
 
-from mlplab.nn.table_features import Layout, TableFeatures, calendar
+from mlplab.nn.table_features import FeatureLayout, TableFeatures, calendar
 from mlplab.tables.schema import Column, Schema
 
 NAN = float("nan")
@@ -30,7 +30,7 @@ def encoded(columns, train, rows=None):
     features.fit(train)
     result = features(rows)
     assert result.dtype == torch.float32
-    return [part.numpy() for part in result.split(Layout.of(schema).widths, 1)]
+    return [part.numpy() for part in result.split(FeatureLayout.of(schema).widths, 1)]
 
 
 @pytest.mark.parametrize(("offset", "unit"), [(0, 1), (1e12, 1), (0, 1e-30), (0, 1e100)])

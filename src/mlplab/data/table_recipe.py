@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from mlplab.nn.table_features import Layout
+from mlplab.nn.table_features import FeatureLayout
 from mlplab.tables.schema import Schema
 
 YES_OR_NO = ("binary", "multilabel")
@@ -49,7 +49,7 @@ def overrides(task: str, schema: Schema, rows: int, config: dict[str, Any]) -> l
     groups = config["groups"]
     if groups.get("experiment") or groups.get("debug"):
         return []
-    layout = Layout.of(schema)
+    layout = FeatureLayout.of(schema)
     folds = fold_count(rows, sum(layout.widths))
     settings: dict[str, object] = {
         "folds": folds,

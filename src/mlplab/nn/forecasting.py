@@ -1,4 +1,4 @@
-"""Forecasting from a window. The network learns the step from the last value, so a trend can leave the range seen."""
+"""Forecasting from a window of lags. The network predicts the change from the last value, so trends extrapolate."""
 
 from typing import Any
 
@@ -12,7 +12,7 @@ from mlplab.tables.schema import Schema
 
 
 class WindowScaler(Preprocessor):
-    """The last value, standardised as the target is, then each earlier value's distance from it."""
+    """A scaler of windows: the last value, standardised like the target, then each earlier value's difference."""
 
     offset: Tensor
     spread: Tensor
@@ -37,7 +37,7 @@ def _from_last(raw: Tensor) -> Tensor:
 
 
 class Forecaster(nn.Module):
-    """The last value plus a step, which an MLP predicts from the window's shape. It starts as the mean step."""
+    """A network that adds an MLP's predicted change to the last value. It starts as a random walk with drift."""
 
     drift: Tensor
     step: Tensor

@@ -1,7 +1,7 @@
 """Classification losses. The regression losses are torch's own, named in `conf/loss/`.
 
 A loss takes the network's outputs and the head's encoded targets, and returns their mean over the batch.
-If it has a `prepare` method, that sees the training rows' encoded targets first.
+If it has a `prepare` method, that is called with the encoded training targets before training.
 """
 
 from collections.abc import Sequence
@@ -60,16 +60,14 @@ class BinaryCrossEntropy(nn.Module):
 
 
 class Focal(nn.Module):
-    """Cross-entropy that fades out on rows already learned (Lin et al. 2017)."""
+    """Cross-entropy that down-weights well-classified rows (Lin et al. 2017)."""
 
     def __init__(self, gamma: float = 2.0) -> None:
         super().__init__()
         self.gamma = gamma
 
     def forward(self, logits: Tensor, targets: Tensor) -> Tensor:
-        per_row = (
-            functional.binary_cross_entropy_with_logits if targets.is_floating_point() else functional.cross_entropy
-        )
-        surprise = per_row(logits, targets, reduction="none")
-        miss = (-torch.expm1(-surprise)).clamp_min(1e-12)  # at 0, a gamma under 1 has an infinite gradient
-        return (miss**self.gamma * surprise).mean()
+        loss = functional.binary_cross_entropy_with_logits if targets.is_floating_point() else functional.cross_entropy
+        cross_entropy = loss(logits, targets, reduction="none")
+        p_wrong = (-torch.expm1(-cross_entropy)).clamp_min(1e-12)  # at 0, a gamma under 1 has an infinite gradient
+        return (p_wrong**self.gamma * cross_entropy).mean()

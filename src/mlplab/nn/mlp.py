@@ -49,7 +49,7 @@ class MLP(nn.Module):
                 self.hidden.append(Dropout(dropout))
             inputs = width
         self.output = nn.Linear(inputs, outputs)
-        # Under autocast the first layer would round its inputs anyway, so they can be stored rounded.
+        # Under autocast the first layer casts its inputs anyway, so they can be stored in low precision.
         self.takes_rounded_inputs = bool(widths)
 
         if init != "default":
@@ -61,6 +61,6 @@ class MLP(nn.Module):
 
     def forward(self, features: Tensor) -> Tensor:  # (rows, inputs) -> (rows, outputs)
         hidden = self.hidden(features)
-        # Rounding the outputs is what costs accuracy in mixed precision, and this layer is cheap.
+        # Low-precision outputs are what costs accuracy under autocast, and this layer is cheap.
         with torch.autocast(features.device.type, enabled=False):
             return self.output(hidden.to(self.output.weight.dtype))

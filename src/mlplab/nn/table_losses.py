@@ -1,6 +1,6 @@
-"""Cross-entropy against labels that are blended with the classes' frequencies.
+"""Cross-entropy against labels that are smoothed toward the class frequencies.
 
-Like label smoothing, this keeps a network from growing overconfident before it has finished learning.
+Like uniform label smoothing, this keeps a network from growing overconfident before it has finished learning.
 Unlike it, the mean probability of each class is kept, so a rare class is not inflated.
 """
 
