@@ -11,11 +11,11 @@ from typing import Any
 import torch
 from lightning.pytorch import Callback
 
-from mlplab.config.composing import Request
+from mlplab.config.composing import CommandLine
 from mlplab.runs.folder import RunFolder
-from mlplab.runs.record import Record
-from mlplab.training.fit import fit
-from mlplab.training.jobs import Job
+from mlplab.runs.result import RunResult
+from mlplab.training.job import Job
+from mlplab.training.train import train
 
 MNIST_256 = ("experiment=mnist_basic", "model.hidden=256")
 STEPS_ONLY = ("callbacks=none", "+trainer.limit_val_batches=0")
@@ -43,14 +43,14 @@ def in_scratch(work: Callable[[str], Any]) -> Any:
         return work(folder)
 
 
-def fit_stack(jobs: Sequence[Sequence[str]], callbacks: Sequence[Callback] = ()) -> list[Record]:
-    configs = [Request(tuple(overrides)).compose() for overrides in jobs]
+def fit_stack(jobs: Sequence[Sequence[str]], callbacks: Sequence[Callback] = ()) -> list[RunResult]:
+    configs = [CommandLine(tuple(overrides)).compose() for overrides in jobs]
     return in_scratch(
-        lambda folder: fit([Job(c, RunFolder(Path(folder, str(n)))) for n, c in enumerate(configs)], callbacks)
+        lambda folder: train([Job(c, RunFolder(Path(folder, str(n)))) for n, c in enumerate(configs)], callbacks)
     )
 
 
-def fit_one(*overrides: str) -> Record:
+def fit_one(*overrides: str) -> RunResult:
     return fit_stack([overrides])[0]
 
 

@@ -4,6 +4,7 @@ defaults:
   - _self_
   - trainer: default
   - callbacks: default
+  - logger: tensorboard
   - model: mlp
   - optimizer: adam
   - scheduler: none

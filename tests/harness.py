@@ -13,7 +13,9 @@ import pytest
 
 ROOT = Path(__file__).parent.parent
 _processes = multiprocessing.get_context("forkserver")
-_processes.set_forkserver_preload(["mlplab.training.fit", "mlplab.entry", "mlplab.data.bundled", "harness"])
+_processes.set_forkserver_preload(
+    ["mlplab.training.train", "mlplab.training.fast.fallback", "mlplab.entry", "mlplab.data.iris", "harness"]
+)
 
 
 @dataclass

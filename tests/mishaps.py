@@ -8,13 +8,13 @@ import stat
 import sys
 from contextlib import contextmanager
 
-from mlplab.training import checkpoints
+from mlplab.training.callbacks import checkpoint
 
 
 def _watch_writes(folder, watcher):
     """Calls `watcher(count)` before each change beneath the folder, here and in forked workers."""
     count = multiprocessing.get_context("fork").Value("i", 0)
-    checkpoints.SECONDS_BETWEEN_BESTS = 0  # or the number of writes would depend on the clock
+    checkpoint.SECONDS_BETWEEN_BESTS = 0  # or the number of writes would depend on the clock
 
     def audit(event, details):
         writes = event == "os.rename" or (event == "open" and details[2] & (os.O_WRONLY | os.O_RDWR))

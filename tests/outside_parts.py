@@ -3,6 +3,7 @@
 import os
 import random
 import signal
+from fractions import Fraction
 from pathlib import Path
 
 import numpy as np
@@ -65,6 +66,32 @@ class SignalOnce(Callback):
         if trainer.current_epoch == self.epoch and not mark.exists():
             mark.touch()
             os.kill(os.getpid(), getattr(signal, self.name))
+
+
+class Remember(Callback):
+    """Keeps one value in the checkpoint."""
+
+    def __init__(self, kind):
+        self.value = np.float64(0.5) if kind == "numpy" else Fraction(1, 2)
+
+    def state_dict(self):
+        return {"value": self.value}
+
+
+class SaveWeights(Callback):
+    """Writes the weights that each epoch starts with, and that each step ends with."""
+
+    def on_train_start(self, trainer, module):
+        self.seen = {"start": [], "step": []}
+
+    def on_train_epoch_start(self, trainer, module):
+        self.seen["start"].append(module.network.output.weight.detach().clone())
+
+    def on_train_batch_end(self, trainer, module, *_):
+        self.seen["step"].append(module.network.output.weight.detach().clone())
+
+    def on_train_end(self, trainer, module):
+        torch.save(self.seen, Path(trainer.default_root_dir, "seen.pt"))
 
 
 class Plain(nn.Module):

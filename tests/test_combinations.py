@@ -16,10 +16,11 @@ from harness import mlplab, real_data, record
 from outside_parts import HERE
 from sklearn import metrics
 
-from mlplab.config.composing import CONF, Request
+from mlplab.config.checks import load_config
+from mlplab.config.composing import CONF, CommandLine
 from mlplab.nn.mlp import ACTIVATIONS, INITIALISERS, NORMS
 from mlplab.runs.folder import RunFolder
-from mlplab.training.experiment import build_data
+from mlplab.training.build import build_datamodule
 
 pytestmark = pytest.mark.filterwarnings("ignore:::sklearn")
 
@@ -74,7 +75,7 @@ def draw(seed):
     dice = random.Random(seed)
     must_work = dice.random() > UNFILTERED
     dataset = dice.choice([*options("dataset"), "table", "table", "table", "series"])
-    recipe = Request((f"dataset={dataset}",)).compose()
+    recipe = CommandLine((f"dataset={dataset}",)).compose()
     task, is_image = recipe["task"], recipe["dataset"]["_target_"].endswith(("MNIST", "Digits"))
     chosen = {"dataset": dataset, "seed": seed, "trainer.max_epochs": dice.randint(1, 4)}
 
@@ -170,7 +171,7 @@ def test_a_config_works_throughout_or_is_refused_at_once(tmp_path, seed):
         return
     assert trained.ok().err == ""
 
-    data = build_data(RunFolder(run).read_config())
+    data = build_datamodule(load_config(RunFolder(run)).dataset)
     schema = data.rows.schema
     tested = data.test_rows + (len(schema.inputs) if schema.series else 0)  # a series' first window has no target
     if drawn.dataset not in ("table", "series"):

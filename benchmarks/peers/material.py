@@ -7,16 +7,16 @@ import torch
 from torch import Tensor, nn
 from torchvision import datasets, transforms
 
-from mlplab.config.composing import Request
+from mlplab.config.composing import CommandLine
 from mlplab.data.base import DataModule
 from mlplab.data.downloads import cache_folder
-from mlplab.training.experiment import build_data
+from mlplab.training.build import build_datamodule
 
 MEAN, STD = 0.1307, 0.3081
 
 
 def _data(dataset: str) -> DataModule:
-    return build_data(Request((f"dataset={dataset}",)).compose())
+    return build_datamodule(CommandLine((f"dataset={dataset}",)).compose().dataset)
 
 
 @cache
@@ -34,7 +34,7 @@ def tensors(dataset: str) -> dict[str, tuple[Tensor, Tensor]]:
 
 def torchvision_mnist(train: bool) -> datasets.MNIST:
     """One PIL image and two transforms for every row, as the tutorials have it."""
-    _data("mnist").load()  # downloads the files
+    _data("mnist").prepare_data()
     transform = transforms.Compose([transforms.ToTensor(), transforms.Normalize((MEAN,), (STD,))])
     return datasets.MNIST(cache_folder(), train=train, transform=transform)
 

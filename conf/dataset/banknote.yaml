@@ -7,7 +7,7 @@ defaults:
   - override /scheduler: warmup_decay
 
 dataset:
-  _target_: mlplab.data.banknote.Banknote
+  _target_: mlplab.data.Banknote
   url: https://archive.ics.uci.edu/ml/machine-learning-databases/00267
   batch_size: 32
 

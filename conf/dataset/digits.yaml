@@ -8,7 +8,7 @@ defaults:
   - override /loss: smoothed
 
 dataset:
-  _target_: mlplab.data.bundled.Digits
+  _target_: mlplab.data.Digits
   batch_size: 64
 
 trainer:

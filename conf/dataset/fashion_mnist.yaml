@@ -8,7 +8,7 @@ defaults:
   - override /loss: smoothed
 
 dataset:
-  _target_: mlplab.data.fashion_mnist.FashionMNIST
+  _target_: mlplab.data.FashionMNIST
   url: http://fashion-mnist.s3-website.eu-central-1.amazonaws.com
   batch_size: 256
   val_size: 5000

@@ -7,7 +7,7 @@ defaults:
   - override /scheduler: warmup_decay
 
 dataset:
-  _target_: mlplab.data.bundled.Iris
+  _target_: mlplab.data.Iris
   batch_size: 16
 
 trainer:

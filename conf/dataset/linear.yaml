@@ -7,7 +7,7 @@ defaults:
   - override /scheduler: warmup_decay
 
 dataset:
-  _target_: mlplab.data.synthetic.Linear
+  _target_: mlplab.data.Linear
   size: 100
   coefficients: [1.0, 2.0, -1.0]
   noise: 0.1

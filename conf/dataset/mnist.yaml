@@ -8,7 +8,7 @@ defaults:
   - override /loss: smoothed
 
 dataset:
-  _target_: mlplab.data.mnist.MNIST
+  _target_: mlplab.data.MNIST
   url: https://ossci-datasets.s3.amazonaws.com/mnist
   batch_size: 256
   val_size: 5000

@@ -7,7 +7,7 @@ defaults:
   - override /scheduler: warmup_decay
 
 dataset:
-  _target_: mlplab.data.series.Windows
+  _target_: mlplab.data.Series
   path: null  # CSV or TSV (also compressed), Parquet or Excel
   target: null  # a name, or a position (-1 is the last)
   window: 24  # how many earlier values a forecast sees

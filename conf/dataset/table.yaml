@@ -7,7 +7,7 @@ defaults:
   - override /scheduler: table
 
 dataset:
-  _target_: mlplab.data.table.Table
+  _target_: mlplab.data.Table
   path: null  # CSV or TSV (also compressed), Parquet or Excel
   target: null  # a name, a position (-1 is the last), or a list of them
   task: ${task}  # follows task=; set that instead

@@ -7,7 +7,7 @@ defaults:
   - override /scheduler: warmup_decay
 
 dataset:
-  _target_: mlplab.data.synthetic.Xor
+  _target_: mlplab.data.Xor
   size: 1000
   noise: 0.1
   data_seed: 0

@@ -1,8 +1,8 @@
 # @package _global_
 # python train.py -m search=optuna dataset=digits. Needs the extra `search`.
 search:
-  trials: 40  # in all, counting those of earlier sittings
-  minutes: null  # of this sitting, after which no trial starts
+  trials: 40  # in all, counting those of earlier starts
+  minutes: null  # from this start, after which no trial starts
   prune: true  # stop a trial that falls far behind the finished ones
   seed: 0
   # Used where the command line gives no range, less the keys that it fixes or the config lacks.

@@ -1,32 +1,40 @@
-"""Train, compare, understand and ship multilayer perceptrons.
+"""Train, compare, understand and ship multilayer perceptrons. Each name is imported when first used."""
 
-`train`, `load`, `MLPClassifier` and `MLPRegressor` are imported when they are first used.
-"""
+from typing import TYPE_CHECKING
 
-from importlib import import_module
-from typing import TYPE_CHECKING, Any
+from mlplab.lazy import lazy_exports
 
 if TYPE_CHECKING:
     from mlplab.api import Run, train
     from mlplab.errors import UserError
     from mlplab.estimators import MLPClassifier, MLPRegressor
     from mlplab.inference.predictor import Predictor, load
+    from mlplab.training.fast.module import FastMLPModule
+    from mlplab.training.module import MLPModule
 
-__all__ = ["MLPClassifier", "MLPRegressor", "Predictor", "Run", "UserError", "load", "train"]
+__all__ = [
+    "FastMLPModule",
+    "MLPClassifier",
+    "MLPModule",
+    "MLPRegressor",
+    "Predictor",
+    "Run",
+    "UserError",
+    "load",
+    "train",
+]
 
-_MODULES = {
-    **dict.fromkeys(("Run", "train"), "api"),
-    **dict.fromkeys(("MLPClassifier", "MLPRegressor"), "estimators"),
-    **dict.fromkeys(("Predictor", "load"), "inference.predictor"),
-    "UserError": "errors",
-}
-
-
-def __getattr__(name: str) -> Any:
-    if name not in _MODULES:
-        raise AttributeError(f"module 'mlplab' has no attribute {name!r}")
-    return getattr(import_module(f"mlplab.{_MODULES[name]}"), name)
-
-
-def __dir__() -> list[str]:
-    return sorted({*globals(), *__all__})
+__getattr__, __dir__ = lazy_exports(
+    __name__,
+    {
+        "FastMLPModule": "training.fast.module",
+        "MLPClassifier": "estimators",
+        "MLPModule": "training.module",
+        "MLPRegressor": "estimators",
+        "Predictor": "inference.predictor",
+        "Run": "api",
+        "UserError": "errors",
+        "load": "inference.predictor",
+        "train": "api",
+    },
+)

@@ -1,6 +1,7 @@
 """Training from Python, as the command does it."""
 
 import os
+import re
 import shlex
 import threading
 from collections.abc import Iterator, Sequence
@@ -12,7 +13,7 @@ import torch
 
 from mlplab.errors import UserError
 from mlplab.interrupts import Interrupted
-from mlplab.runs.record import Record, Scores
+from mlplab.runs.result import RunResult, Scores
 from mlplab.single_run import train_from
 from mlplab.summary import print_summary
 
@@ -26,31 +27,38 @@ class Run:
     path: Path
     val: Scores
     test: Scores
-    record: Record = field(repr=False)  # all of metrics.json
+    record: RunResult = field(repr=False)  # all of metrics.json
 
     def __fspath__(self) -> str:
         return str(self.path)
 
 
 def train(overrides: Sequence[str] | str = (), *, config_dirs: Sequence[str] = (), verbose: bool = True) -> Run:
-    """One run, from overrides as on the command line. `config_dirs` are folders with your own options."""
-    arguments = shlex.split(overrides) if isinstance(overrides, str) else list(overrides)
+    """Train one run, from overrides as on the command line. `config_dirs` are folders with your own options."""
+    arguments = split_overrides(overrides) if isinstance(overrides, str) else list(overrides)
     if flags := [argument for argument in arguments if argument.startswith("-")]:
         raise UserError(f"mlplab.train takes overrides, not {flags[0]}. For a sweep, call it in a loop.")
     if isinstance(config_dirs, str | os.PathLike):
         config_dirs = [config_dirs]
-    with as_guest():
-        folder, record, data = train_from(arguments, config_dirs)
+    with library_call():
+        folder, record, data = train_from(arguments, config_dirs, verbose)
         if verbose:
-            if data and (description := data.description()):
-                print(description, end="\n\n")
             print_summary(folder, data)
     return Run(folder.path, record.val, record.test, record)
 
 
+def split_overrides(line: str) -> list[str]:
+    """Split as a shell would, but keep the backslashes of a Windows path."""
+    words = shlex.shlex(line, posix=True)
+    words.whitespace_split, words.commenters = True, ""
+    if not re.search(r"""\\[\s'"]""", line):  # they escape nothing
+        words.escape = ""
+    return list(words)
+
+
 @contextmanager
-def as_guest() -> Iterator[None]:
-    """Training in the caller's process: its random numbers go on as they were, and Ctrl-C is what it expects."""
+def library_call() -> Iterator[None]:
+    """Leave the caller's random state as it was, and turn a signal into the exception that Python code expects."""
     from lightning.pytorch.utilities.seed import isolate_rng
 
     try:

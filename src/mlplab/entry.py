@@ -4,15 +4,14 @@ import os
 import sys
 from functools import partial
 from pathlib import Path
-from unittest.mock import patch
 
 import hydra
 from hydra.core.hydra_config import HydraConfig
 from hydra.types import RunMode
 from omegaconf import DictConfig
 
-from mlplab.config.arguments import for_hydra
-from mlplab.config.composing import CONF, Request, checked, plain_errors
+from mlplab.config.arguments import hydra_arguments
+from mlplab.config.composing import CONF, CommandLine, checked, plain_errors
 from mlplab.errors import UserError, describe
 from mlplab.runs.folder import RunFolder
 from mlplab.single_run import train_run
@@ -21,31 +20,26 @@ from mlplab.summary import print_summary
 
 def run_hydra(arguments: list[str]) -> int:
     application = hydra.main(str(CONF), "config", version_base="1.3")(run_job)
-    # Hydra's parser refuses overrides on both sides of a flag.
-    command = [sys.argv[0], *sorted(for_hydra(arguments), key=_is_override, reverse=True)]
-    # With HYDRA_FULL_ERROR, Hydra hands errors on instead of printing them.
-    with patch.object(sys, "argv", command), patch.dict(os.environ, HYDRA_FULL_ERROR="1"), plain_errors():
+    sys.argv[1:] = hydra_arguments(arguments)
+    os.environ["HYDRA_FULL_ERROR"] = "1"  # Hydra then hands errors on instead of printing them
+    with plain_errors():
         application()
     return 0
 
 
-def _is_override(argument: str) -> bool:
-    return not argument.startswith("-") and ("=" in argument or (argument.startswith("~") and "/" not in argument[:2]))
-
-
 def run_job(composed: DictConfig) -> float | None:
-    """The default launcher does not come here: it trains its jobs as stacks, in `mlplab.sweeps.launching`."""
+    """Train one config. The default launcher does not come here: it trains stacks, in `mlplab.sweeps.launching`."""
     settings = HydraConfig.get()
-    request, folder = Request.of_job(settings), RunFolder(Path(settings.runtime.output_dir))
-    check = partial(checked, composed, settings.runtime.choices, request.overrides)
+    command_line, folder = CommandLine.of_job(settings), RunFolder(Path(settings.runtime.output_dir))
+    check = partial(checked, composed, settings.runtime.choices, command_line.overrides)
     if settings.mode == RunMode.MULTIRUN:
         from mlplab.sweeps.job import run_sweep_job
 
-        return run_sweep_job(check, request, folder)
+        return run_sweep_job(check, command_line, folder)
     try:
         with plain_errors():
             config = check()
-        trained, _, data = train_run(config, request, folder, say=partial(print, end="\n\n", flush=True))
+        trained, _, data = train_run(config, command_line, folder)
     except (UserError, OSError) as error:
         sys.exit(f"Error: {describe(error)}")  # Hydra would add lines of its own to an Exception
     finally:

@@ -15,24 +15,27 @@ from sklearn.utils import Tags, check_consistent_length, check_random_state
 from sklearn.utils.multiclass import check_classification_targets, type_of_target
 from sklearn.utils.validation import check_array, check_is_fitted, column_or_1d, validate_data
 
-from mlplab.api import as_guest
-from mlplab.config.arguments import for_hydra
-from mlplab.config.composing import Request
-from mlplab.data.table import Table
+from mlplab.api import library_call
+from mlplab.config.arguments import hydra_overrides
+from mlplab.config.composing import CommandLine
+from mlplab.config.schema import DatasetConfig
+from mlplab.data.base import DataModule
+from mlplab.data.table.datamodule import Table
 from mlplab.errors import UserError, suggest
 from mlplab.inference.frames import as_series, is_pandas, named_frame
 from mlplab.inference.predictor import load
-from mlplab.runs.folder import Config, RunFolder
+from mlplab.runs.folder import RunFolder
 from mlplab.tables.names import distinct_names, find_column
 from mlplab.tables.schema import Kind
-from mlplab.training import parts
-from mlplab.training.fit import fit
-from mlplab.training.jobs import Job, settle
+from mlplab.training.build import infer_config
+from mlplab.training.job import Job
+from mlplab.training.parts import build as build_part
+from mlplab.training.train import train
 
 # Every row is for fitting, and the run folder lasts only until its model is loaded.
 BASE = ("dataset=table", "dataset.test_size=0")
 QUIET = ("++trainer.logger=false", "++trainer.enable_checkpointing=false", "++trainer.enable_progress_bar=false")
-_request = Request()  # its descendants share what Hydra has composed
+_command_line = CommandLine()  # its descendants share what Hydra has composed
 
 
 class HeldTable(Table):
@@ -95,7 +98,7 @@ class _Estimator(BaseEstimator):
         return frame
 
     def _train(self, X: Any, targets: np.ndarray, task: str, labels: Sequence[str] = ()) -> None:
-        """Classes come as positions in `labels`, since Python's labels can be anything."""
+        """Train on the rows. Classes come as positions in `labels`, since Python's labels can be anything."""
         inputs = self._inputs(X, reset=True)
         check_consistent_length(inputs, targets)
         if len(targets) < 2:
@@ -105,23 +108,23 @@ class _Estimator(BaseEstimator):
         frame = inputs.with_columns(map(pl.Series, names, columns))
         kinds = _typed_kinds(inputs, getattr(X, "dtypes", inputs.dtypes))
 
-        def build(config: Config) -> Table:
-            held = {"_target_": f"{__name__}.HeldTable", "frame": frame, "kinds": kinds, "target": names}
-            if labels and (positive := config["dataset"]["positive"]) is not None:
+        def build(dataset: DatasetConfig) -> DataModule:
+            held = {"frame": frame, "kinds": kinds, "target": names}
+            if labels and (positive := dataset.arguments.get("positive")) is not None:
                 if str(positive) not in labels:
                     raise UserError(f"dataset.positive={positive} is not a class. {suggest(str(positive), labels)}")
                 held["positive"] = str(labels.index(str(positive)))
-            return parts.build({**config["dataset"], **held}, "dataset")
+            return build_part(dataset.model_copy(update={"import_path": f"{__name__}.HeldTable"}), "dataset", **held)
 
-        with _value_errors(), as_guest(), tempfile.TemporaryDirectory() as folder:
-            request = replace(_request, overrides=tuple(for_hydra(self._overrides())))
-            request = request.over([*BASE, f"task={task}", *QUIET])
-            config, data = settle(request.compose(), request, build)
-            (record,) = fit([Job(config, RunFolder(Path(folder)), data=data)])
-            if record.error:
-                raise UserError(record.error)
+        with _value_errors(), library_call(), tempfile.TemporaryDirectory() as folder:
+            command_line = replace(_command_line, overrides=tuple(hydra_overrides(self._overrides())))
+            command_line = command_line.with_defaults([*BASE, f"task={task}", *QUIET])
+            config, data = infer_config(command_line.compose(), command_line, build)
+            (result,) = train([Job(config, RunFolder(Path(folder)), data=data)])
+            if result.error:
+                raise UserError(result.error)
             self.predictor_ = load(folder)
-        self.n_iter_, self.validation_scores_ = record.epochs, record.val
+        self.n_iter_, self.validation_scores_ = result.epochs, result.val
 
     def _overrides(self) -> list[str]:
         seed = self.random_state
@@ -203,7 +206,7 @@ class MLPRegressor(RegressorMixin, _Estimator):
 
 
 def _typed_kinds(frame: pl.DataFrame, dtypes: Iterable[Any]) -> dict[str, Kind]:
-    """Types in Python are deliberate, so no column of numbers is taken for an id and left out."""
+    """Take each column's kind from its type, so that no column of numbers is left out as an id."""
     kinds: dict[str, Kind] = {}
     for cells, dtype in zip(frame, dtypes, strict=True):
         if str(dtype).lower().startswith(("categor", "enum")):
@@ -221,7 +224,7 @@ def _checked_target(y: Any, dtype: Any) -> np.ndarray:
 
 @contextmanager
 def _value_errors() -> Iterator[None]:
-    """What scikit-learn and its users expect of bad input."""
+    """Raise ValueError for bad input, as scikit-learn and its users expect."""
     try:
         yield
     except UserError as error:

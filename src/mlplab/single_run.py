@@ -2,51 +2,59 @@
 
 import shlex
 import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from mlplab.config.arguments import for_hydra
-from mlplab.config.composing import Request, refuse_shadowed
+from mlplab.config.arguments import hydra_overrides
+from mlplab.config.composing import CommandLine, refuse_shadowed
 from mlplab.config.resuming import resumed
+from mlplab.config.schema import Config
 from mlplab.errors import UserError, describe
 from mlplab.interrupts import Interrupted
-from mlplab.runs.folder import Config, RunFolder
-from mlplab.runs.record import Record
+from mlplab.runs.folder import RunFolder
+from mlplab.runs.result import RunResult
 from mlplab.summary import shown
 
 if TYPE_CHECKING:
     from mlplab.data.base import DataModule
 
-Trained = tuple[RunFolder, Record, "DataModule | None"]
+Trained = tuple[RunFolder, RunResult, "DataModule | None"]
 
 
-def train_from(arguments: Sequence[str], config_dirs: Sequence[str] = ()) -> Trained:
-    """For callers in Python: `arguments` are overrides as on the command line."""
-    request = Request(tuple(for_hydra(arguments)), tuple(str(Path(path).absolute()) for path in config_dirs))
-    folder = RunFolder(request.run_dir())
-    request = replace(request, overrides=tuple(o for o in request.overrides if not o.startswith("hydra.run.dir=")))
-    return train_run(request.compose(), request, folder)
+def train_from(arguments: Sequence[str], config_dirs: Sequence[str], verbose: bool) -> Trained:
+    """Train from overrides as on the command line, for callers in Python."""
+    command_line = CommandLine(
+        tuple(hydra_overrides(arguments)), tuple(str(Path(path).absolute()) for path in config_dirs)
+    )
+    folder = RunFolder(command_line.run_dir())
+    command_line = replace(
+        command_line, overrides=tuple(o for o in command_line.overrides if not o.startswith("hydra.run.dir="))
+    )
+    return train_run(command_line.compose(), command_line, folder, verbose)
 
 
-def train_run(
-    config: Config, request: Request, folder: RunFolder, say: Callable[[str], object] = lambda text: None
-) -> Trained:
-    refuse_shadowed(request.config_dirs)
-    if "search" in config:
-        raise UserError(f"search={config['groups'].get('search')} trains many runs. Add -m.")
-    if resume := config["resume"] is not None:
-        config, folder = resumed(config, request.overrides)
+def train_run(config: Config, command_line: CommandLine, folder: RunFolder, verbose: bool = True) -> Trained:
+    def say(text: str) -> None:
+        if verbose:
+            print(text, end="\n\n", flush=True)
 
-    from mlplab.training.fit import fit
-    from mlplab.training.jobs import Job, settle
+    refuse_shadowed(command_line.config_dirs)
+    if config.search:
+        raise UserError(f"search={config.groups.get('search')} trains many runs. Add -m.")
+    if resume := config.resume is not None:
+        config, folder = resumed(config, command_line.overrides)
+
+    from mlplab.training.build import infer_config
+    from mlplab.training.job import Job
+    from mlplab.training.train import train
 
     try:
-        config, data = (config, None) if resume else settle(config, request)
+        config, data = (config, None) if resume else infer_config(config, command_line)
         if data and (description := data.description()):
             say(description)
-        (record,) = fit([Job(config, folder, resume, data)])
+        (result,) = train([Job(config, folder, resume, data, command_line.overrides)], say=say)
     except Interrupted:
         if folder.holds_run():
             print(f"Interrupted. Continue with: resume={shlex.quote(shown(folder))}", file=sys.stderr)
@@ -57,6 +65,6 @@ def train_run(
         raise
     finally:
         folder.remove_if_empty()
-    if record.error:
-        raise UserError(f"{record.error}\nRun folder: {shown(folder)}")
-    return folder, record, data
+    if result.error:
+        raise UserError(f"{result.error}\nRun folder: {shown(folder)}")
+    return folder, result, data

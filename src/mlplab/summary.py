@@ -10,6 +10,7 @@ from rich.table import Table
 from rich.text import Text
 
 from mlplab.analysis import page
+from mlplab.config.checks import load_config
 from mlplab.errors import describe
 from mlplab.runs.folder import RunFolder
 
@@ -18,7 +19,7 @@ if TYPE_CHECKING:
 
 
 def shown(folder: RunFolder) -> str:
-    """The shortest path that a user can paste."""
+    """Return the shortest path that a user can paste."""
     here = Path.cwd()
     return str(folder.path.relative_to(here) if folder.path.is_relative_to(here) else folder.path)
 
@@ -28,25 +29,25 @@ def print_summary(folder: RunFolder, data: "DataModule | None" = None) -> None:
     from mlplab.analysis.expression import exact_expression, is_linear
     from mlplab.runs.saved_model import load_model
 
-    record, config = folder.read_record(), folder.read_config()
-    print_table(wording.score_table(record))
-    if record.threshold and record.threshold["aim"] != "default":
-        print(f"\n{wording.threshold_sentence(record)}")
-        if record.threshold["table"]:
-            print(f"On the {wording.held_out_name(record)} rows:")
-            print_table(wording.threshold_table(record))
-    elif record.threshold:
-        print(f'\nThe positive class is "{record.threshold["positive"]}".', end="")
-    print(f"\n{wording.effort(record)}", flush=True)
+    result, config = folder.read_result(), load_config(folder)
+    print_table(wording.score_table(result))
+    if result.threshold and result.threshold["aim"] != "default":
+        print(f"\n{wording.threshold_sentence(result)}")
+        if result.threshold["table"]:
+            print(f"On the {wording.held_out_name(result)} rows:")
+            print_table(wording.threshold_table(result))
+    elif result.threshold:
+        print(f'\nThe positive class is "{result.threshold["positive"]}".', end="")
+    print(f"\n{wording.effort(result)}", flush=True)
     if is_linear(config):
         for line in exact_expression(load_model(folder.model).model):
             print(line)
     try:
         folder.report.unlink(missing_ok=True)  # that of a resumed run describes other weights
-        if config["report"]:
+        if config.report:
             print_report(folder, data)
     except Exception as error:  # the model is saved, and the run stays a success
-        from mlplab.training.messages import append
+        from mlplab.training.run_log import append
 
         append(folder.log_file, "".join(traceback.format_exception(error)))
         print(f"The model is saved, but its report failed: {describe(error)}", file=sys.stderr)
@@ -67,11 +68,11 @@ def print_report(folder: RunFolder, data: "DataModule | None" = None, full: bool
     print(f"\nReport: {Path(shown(folder), folder.report.name)}")
 
 
-def print_table(table: page.Table) -> None:
+def print_table(table: page.PageTable) -> None:
     drawn = Table(box=None, pad_edge=False, padding=(0, 2 if len(table.header) < 7 else 1))
     for number, title in enumerate(table.header):
         drawn.add_column(Text(title), justify="right" if number else "left")
     for number, (first, *rest) in enumerate(table.rows):
         marked = number == table.marked
-        drawn.add_row(*map(Text, [first + " <" * marked, *rest]), style="bold" if marked else None)
+        drawn.add_row(*map(Text, [f"{first} <" if marked else first, *rest]), style="bold" if marked else None)
     Console(highlight=False).print(drawn)

@@ -7,23 +7,23 @@ import sys
 import pytest
 from harness import mlplab
 
-from mlplab.config.composing import Request
+from mlplab.config.composing import CommandLine
 from mlplab.runs.folder import RunFolder
-from mlplab.runs.record import Record
+from mlplab.runs.result import RunResult
 
 
 @pytest.fixture(scope="module")
 def write():
-    base = Request(("dataset=linear",)).compose()
+    base = CommandLine(("dataset=linear",)).compose().to_dict()
 
     def write(path, rmse, seed=0, status="finished", data="aaaa", **sections):
         config = copy.deepcopy(base) | {"seed": seed}
         for section, settings in sections.items():
             config[section] |= settings
         path.mkdir(parents=True)
-        RunFolder(path).write_config(config)
+        RunFolder(path).write_settings(config)
         scores = {"val": {"rmse": rmse, "mae": rmse / 2}, "test": {"rmse": 9 - rmse}} if rmse else {}
-        RunFolder(path).write_record(Record(status, None if rmse else "It blew up.", data_hash=data, **scores))
+        RunFolder(path).write_result(RunResult(status, None if rmse else "It blew up.", data_hash=data, **scores))
 
     return write
 

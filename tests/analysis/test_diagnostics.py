@@ -3,12 +3,9 @@ import torch
 from harness import train
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
-from mlplab.analysis.events import read_curves
 from mlplab.analysis.layers import probe
 from mlplab.nn.mlp import MLP
-from mlplab.runs.folder import RunFolder
 from mlplab.runs.saved_model import load_model
-from mlplab.training.curves import RunLogger
 
 
 def test_a_probe_finds_the_gradients_and_the_units_that_were_killed():
@@ -36,12 +33,3 @@ def test_each_layer_is_logged_every_epoch_and_training_is_unchanged(folds, tmp_p
     assert watched["best_epochs"] == [4] * folds
     means = [member.network.output.weight.mean().item() for member in load_model(tmp_path / "watched").model.members]
     assert events.Scalars("weight_mean/output")[-1].value == pytest.approx(sum(means) / folds, abs=1e-6)
-
-
-def test_curves_forget_the_epochs_that_a_resumed_run_takes_back(tmp_path):
-    for finished, losses in ((0, {1: 9, 2: 8, 3: 7, 4: 6}), (2, {3: 5})):
-        logger = RunLogger(RunFolder(tmp_path), finished)
-        for epoch, loss in losses.items():
-            logger.log_scores({"val/loss": loss}, epoch)
-        logger.finalize("success")
-    assert read_curves(RunFolder(tmp_path))["val/loss"].values.tolist() == [9, 8, 5]

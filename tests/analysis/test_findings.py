@@ -7,11 +7,11 @@ import polars as pl
 import pytest
 import torch
 from harness import real_data, train
+from mlplab.analysis.study import Study
 
 from mlplab.analysis.findings import findings
 from mlplab.analysis.importance import importance
 from mlplab.analysis.layers import probe
-from mlplab.analysis.study import Study
 from mlplab.runs.folder import RunFolder
 
 PLAIN = "dataset=digits model=mlp scheduler=none"
@@ -46,7 +46,7 @@ def test_a_fault_is_found_and_its_override_cures_it(name, tmp_path):
     cure = as_typed(found(tmp_path / "faulty", *faulty)[name])
     afterwards = found(tmp_path / "cured", *faulty, *cure)
     if name in ("Overfitting", "Stopped while still improving"):  # matters of degree: one step must help
-        before, after = (RunFolder(tmp_path / run).read_record().val["loss"] for run in ("faulty", "cured"))
+        before, after = (RunFolder(tmp_path / run).read_result().val["loss"] for run in ("faulty", "cured"))
         assert after < 0.9 * before
     else:
         assert name not in afterwards
@@ -97,4 +97,4 @@ def test_a_leaking_column_is_named_and_can_be_dropped(classes, tmp_path):
     finding = found(tmp_path / "leaky", *quick)["A column gives the target away"]
     assert name in finding.evidence
     assert finding.name not in found(tmp_path / "mended", *quick, *as_typed(finding))
-    assert RunFolder(tmp_path / "mended").read_config()["dataset"]["drop"] == ["spare", name]
+    assert RunFolder(tmp_path / "mended").read_settings()["dataset"]["drop"] == ["spare", name]

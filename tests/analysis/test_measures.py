@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 import torch
 from harness import train
+from mlplab.analysis.study import Study
 from scipy import stats
 from sklearn.inspection import permutation_importance
 from sklearn.linear_model import LinearRegression
@@ -15,7 +16,6 @@ from mlplab.analysis.expression import fitted_expression
 from mlplab.analysis.importance import importance
 from mlplab.analysis.intervals import interval
 from mlplab.analysis.sections.regions import Plane
-from mlplab.analysis.study import Study
 from mlplab.nn import metrics
 from mlplab.nn.heads import Outcome
 from mlplab.runs.folder import RunFolder

@@ -4,7 +4,7 @@ from harness import mlplab, real_data
 NAMES = {"Inputs": "inputs", "The": "first loss", "Gradients": "gradients", "One": "overfit"}
 OUTSIDE = """
 import torch
-from mlplab.data.synthetic import Xor
+from mlplab.data import Xor
 
 class HalfDetached(torch.nn.CrossEntropyLoss):
     def forward(self, outputs, targets):

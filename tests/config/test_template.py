@@ -6,7 +6,7 @@ from dataclasses import replace
 import hydra
 import pytest
 
-from mlplab.config.composing import CONF, Request, checked
+from mlplab.config.composing import CONF, CommandLine, checked
 from mlplab.errors import UserError
 
 GROUPS = [["dataset=iris"], ["experiment=xor", "optimizer=sgd"], ["dataset=table", "task=binary"]]
@@ -24,15 +24,15 @@ def by_hydra(overrides, config_dir=None):
 
 
 def test_drawn_overrides_give_hydras_config():
-    draw, first = random.Random(0), Request()
+    draw, first = random.Random(0), CommandLine()
     for groups in GROUPS * 2:
         overrides = (*groups, *draw.sample(VALUES, 4))
         assert replace(first, overrides=overrides).compose() == by_hydra(overrides), overrides
 
 
 def test_jobs_share_a_template_and_no_values():
-    first = Request(("model.hidden=[8]", "seed=1"))
-    first.compose()["optimizer"]["betas"].clear()
+    first = CommandLine(("model.hidden=[8]", "seed=1"))
+    first.compose().optimizer.betas.clear()
     second = replace(first, overrides=("seed=2",)).compose()
     assert len(first.templates) == 1
     assert second == by_hydra(["seed=2"])
@@ -41,9 +41,9 @@ def test_jobs_share_a_template_and_no_values():
 def test_interpolations_follow_the_value_that_they_name(tmp_path):
     (tmp_path / "experiment").mkdir()
     (tmp_path / "experiment" / "tied.yaml").write_text("# @package _global_\ndataset:\n  split_seed: ${seed}\n")
-    assert Request(("experiment=tied", "seed=7"), (str(tmp_path),)).compose()["dataset"]["split_seed"] == 7
+    assert CommandLine(("experiment=tied", "seed=7"), (str(tmp_path),)).compose().dataset.split_seed == 7
 
 
 def test_misspelt_key_is_still_refused():
     with pytest.raises(UserError, match=r"Did you mean model\.hidden"):
-        Request(("model.hiden=8",)).compose()
+        CommandLine(("model.hiden=8",)).compose()

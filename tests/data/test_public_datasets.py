@@ -79,4 +79,4 @@ def test_a_complete_cache_may_be_read_only(no_mirror, tmp_path, monkeypatch):
 )
 def test_the_default_url_is_the_configs(name, dataset):
     config = yaml.safe_load((ROOT / "conf" / "dataset" / f"{name}.yaml").read_text())["dataset"]
-    assert (config["_target_"], config["url"]) == (f"{dataset.__module__}.{dataset.__name__}", dataset().url)
+    assert (config["_target_"], config["url"]) == (f"mlplab.data.{dataset.__name__}", dataset().url)

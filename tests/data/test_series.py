@@ -7,7 +7,7 @@ import polars as pl
 import pytest
 from harness import mlplab, record
 
-from mlplab.data.series import Windows
+from mlplab.data.series import Series
 from mlplab.tables.encoding import encode_inputs
 from mlplab.tables.notation import Notation
 
@@ -45,7 +45,7 @@ def test_predict_takes_the_series_and_forecasts_a_row_without_a_value(folder):
 def test_windows_hold_only_the_past_in_training_and_across_chunks(tmp_path):
     frame = pl.DataFrame({"t": range(20), "y": [None if at == 5 else at * 1.5 for at in range(20)]})
     frame.sample(fraction=1, shuffle=True, seed=0).write_csv(tmp_path / "rows.csv")
-    rows = Windows(path=str(tmp_path / "rows.csv"), target="y", time="t", window=2).rows
+    rows = Series(path=str(tmp_path / "rows.csv"), target="y", time="t", window=2).rows
     assert rows.targets[:5, 0].tolist() == [3, 4.5, 6, 9, 10.5]
     assert rows.inputs[:5].tolist() == [[1.5, 0], [3, 1.5], [4.5, 3], [6, 6], [9, 6]]
     notation = Notation()
@@ -55,7 +55,7 @@ def test_windows_hold_only_the_past_in_training_and_across_chunks(tmp_path):
 
 def test_other_columns_are_not_looked_into(tmp_path):
     SALES.with_columns(dose=pl.Series(["<0.5", *map(str, VALUES[1:])])).write_csv(tmp_path / "rows.csv")
-    assert "by day" in Windows(path=str(tmp_path / "rows.csv"), target="units").description()
+    assert "by day" in Series(path=str(tmp_path / "rows.csv"), target="units").description()
 
 
 def test_a_short_series_is_refused(tmp_path):

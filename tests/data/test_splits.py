@@ -2,13 +2,12 @@
 
 import numpy as np
 import pytest
+from building import module_and_data
 from harness import real_data
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from mlplab.config.composing import Request
 from mlplab.data.splits import deal_folds, hold_out
-from mlplab.training.experiment import Experiment
 
 class_sizes = st.lists(st.integers(1, 60), min_size=2, max_size=6).filter(lambda sizes: sum(sizes) >= 10)
 
@@ -45,13 +44,13 @@ def test_folds_validate_every_row_once(sizes, folds):
 def test_sizes_and_scaling_from_training_rows_only(experiment, folder, sizes):
     if folder:
         real_data(folder)
-    prepared = Experiment.prepare(Request((f"experiment={experiment}",)).compose())
-    (fold,), data = prepared.folds, prepared.data
-    assert (len(fold.split.train), len(fold.split.val), len(data.test_rows)) == sizes
-    scaler = fold.member.preprocessor
+    _, data = module_and_data(f"experiment={experiment}")
+    (fold,) = data.prepared.folds
+    assert (len(fold.train), len(fold.val), len(data.test_rows)) == sizes
+    scaler = fold.preprocessor
     if folder == "MNIST":
         assert data.test_rows.tolist() == list(range(60_000, 70_000))
         assert data.rows.targets[60_000:60_005, 0].tolist() == [7, 2, 1, 0, 4]
         assert [scaler.offset.item() / 255, scaler.spread.item() / 255] == pytest.approx([0.1307, 0.3081], abs=2e-4)
     else:
-        np.testing.assert_allclose(scaler.offset, data.rows.inputs[fold.split.train].mean(0))
+        np.testing.assert_allclose(scaler.offset, data.rows.inputs[fold.train.indices].mean(0))

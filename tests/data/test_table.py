@@ -9,7 +9,7 @@ import yaml
 from harness import mlplab, real_data, record, train
 from sklearn import metrics
 
-from mlplab.data.table import Table
+from mlplab.data.table.datamodule import Table
 from mlplab.errors import UserError
 from mlplab.runs.saved_model import load_model
 

@@ -6,7 +6,7 @@ import yaml
 from harness import mlplab, train
 
 from mlplab import load
-from mlplab.data import table_recipe
+from mlplab.data.table import recipe as table_recipe
 from mlplab.tables.schema import Column, Schema
 
 QUICK = ("folds=3", "model.hidden=[64,64]", "speed.threads=1")

@@ -52,6 +52,7 @@ FORMS = {
     "dark on white.png": lambda digit: Image.fromarray(255 - digit),
     "light on black.bmp": lambda digit: Image.fromarray(enlarged(digit)),
     "photo.JPG": photo,
+    "photo.avif": photo,
     "black on nothing.png": transparent(0),
     "white on nothing.png": transparent(255),
     "16 bits.png": lambda digit: Image.fromarray(65535 - 200 * enlarged(digit).astype(np.uint16)),

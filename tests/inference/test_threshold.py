@@ -97,7 +97,7 @@ def test_the_test_rows_have_no_say(files, tmp_path):
 
 
 def test_naming_the_positive_class_keeps_the_split():
-    from mlplab.data.synthetic import Xor
+    from mlplab.data import Xor
 
     usual, swapped = Xor(size=100, noise=0.1), Xor(size=100, noise=0.1, positive="0")
     assert swapped.rows.schema.classes == ("1", "0")

@@ -7,11 +7,11 @@ from sklearn import preprocessing
 from sklearn.utils.class_weight import compute_class_weight
 from torchvision.ops import sigmoid_focal_loss
 
-from mlplab.config.checks import RULES
+from mlplab.config.schema import ModelConfig
 from mlplab.nn import dropout, losses, mlp
 from mlplab.nn.dropout import Dropout, keep_mask
 from mlplab.nn.scaling import Scaler
-from mlplab.nn.stack import Stack, member_states
+from mlplab.nn.stack import Stack, select_member
 from mlplab.tables.schema import Image, Schema, numeric_columns
 
 
@@ -23,13 +23,13 @@ def seeded():
 @pytest.mark.parametrize("activation", mlp.ACTIVATIONS)
 @pytest.mark.parametrize("norm", ["none", *mlp.NORMS])
 def test_a_stack_computes_what_its_members_do(activation, norm):
-    assert RULES["model.activation"].holds(activation)
+    ModelConfig.model_validate({"_target_": "mlplab.nn.mlp.MLP", "activation": activation, "norm": norm})
     members, rows = [mlp.MLP(5, 2, [7, 3], activation, norm) for _ in range(3)], torch.randn(3, 9, 5)
     stack = Stack(members)
     torch.testing.assert_close(
         stack(rows), torch.stack([member(own) for member, own in zip(members, rows, strict=True)])
     )
-    torch.testing.assert_close(member_states(stack, [2])[0], dict(members[2].state_dict()))
+    torch.testing.assert_close(select_member(stack.state_dict(prefix="it."), 2), members[2].state_dict(prefix="it."))
 
 
 @pytest.mark.parametrize(("init", "variance"), [("default", 1 / 1200), ("he", 2 / 400), ("xavier", 2 / 600)])

@@ -4,9 +4,15 @@ import shutil
 import tempfile
 from pathlib import Path
 
+import polars as pl
 import pytest
 from harness import ROOT, mlplab, record, train
+from sweeping import contents, statuses, sweep
+from weights import assert_same_weights
 
+from mlplab import MLPModule
+from mlplab.analysis.events import read_curves
+from mlplab.runs.folder import RunFolder
 from mlplab.runs.saved_model import FORMAT_VERSION
 
 HERE = Path(__file__).parent
@@ -29,6 +35,28 @@ def test_a_stored_run_is_compared_reported_on_and_resumed(tmp_path, version, nam
     assert record(run)["test"] == pytest.approx(stored["test"], rel=1e-4)
     mlplab("train", f"resume={run}", "trainer.max_epochs=3", cwd=tmp_path).ok()
     assert (stored["epochs"], record(run)["epochs"]) == (2, 3)
+
+
+def test_a_stopped_run_of_format_1_ends_as_an_unbroken_one_with_all_its_curves(tmp_path):
+    run = shutil.copytree(HERE / "format_1" / "stopped_run", tmp_path / "run")
+    mlplab("train", f"resume={run}", "logger=[tensorboard,csv]").ok()
+    mlplab("train", "--config-path", HERE / "format_1" / "stopped_run", f"hydra.run.dir={tmp_path / 'again'}").ok()
+    assert_same_weights(run, tmp_path / "again", tolerance=1e-4)  # another CPU trained its first epochs
+    assert read_curves(RunFolder(run))["val/loss"].epochs.tolist() == [1, 2, 3, 4]
+    assert pl.read_csv(run / "metrics.csv").drop_nulls("val/loss")["step"].to_list() == [1, 2, 3, 4]
+    assert MLPModule.load_from_checkpoint(run / "checkpoints" / "best.ckpt").hparams.folds == 2
+
+
+@pytest.mark.parametrize(
+    ("name", "more"),
+    [("grid", ["seed=0,1,2"]), ("search", ["search=optuna", "search.trials=3", "optimizer.lr=interval(0.01,0.1)"])],
+)
+def test_a_sweep_of_format_1_goes_on(tmp_path, name, more):
+    folder = shutil.copytree(HERE / "format_1" / name, tmp_path / name)
+    before = contents(folder)
+    sweep(folder, "dataset=iris", "model.hidden=4", "trainer.max_epochs=2", *more).ok()
+    assert statuses(folder) == ["finished"] * 3
+    assert before.items() <= contents(folder).items()
 
 
 def store_runs():

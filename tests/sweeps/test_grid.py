@@ -20,7 +20,7 @@ class Fault(Callback):
         if self.kind == "die":
             os.kill(os.getpid(), 9)
         if self.kind == "raise":
-            raise KeyError(f"gone {module.runs[0].config['seed']}")
+            raise KeyError(f"gone {module.hparams.seed}")
 """
 
 

@@ -10,18 +10,18 @@ from sweeping import QUICK, config, contents, curve, start, statuses, sweep, wai
 HOLD = """
 import os, time
 from pathlib import Path
-from mlplab.training.curves import LearningRate
+from mlplab.training.callbacks import EpochLearningRateMonitor as Monitor
 
-begin = LearningRate.on_train_epoch_start
+begin = Monitor.on_train_epoch_start
 
 def held(self, trainer, module):
-    if trainer.current_epoch == 2 and module.runs[0].config["model"]["hidden"] == 8 and Path("hold").exists():
+    if trainer.current_epoch == 2 and module.hparams.network["settings"]["hidden"] == 8 and Path("hold").exists():
         Path("held").touch()
         time.sleep(600)
     begin(self, trainer, module)
 
-LearningRate.on_train_epoch_start = held
-from mlplab.data.bundled import Iris
+Monitor.on_train_epoch_start = held
+from mlplab.data import Iris
 """
 
 

@@ -5,12 +5,12 @@ from dataclasses import replace
 
 import pytest
 
-from mlplab.config.composing import Request
+from mlplab.config.composing import CommandLine
 from mlplab.runs.folder import RunFolder
-from mlplab.sweeps.planning import Plan, Size
-from mlplab.sweeps.stacking import MOST_STACK_BYTES, make_stacks, stacks_exactly
+from mlplab.sweeps.planning import PlannedJob, Size
+from mlplab.sweeps.stacking import MAX_STACK_BYTES, make_stacks, stacks_exactly
 
-REQUEST = Request()
+REQUEST = CommandLine()
 TINY = Size(((90, 30),), 4, 131, 16, 4800, "cpu")
 MNIST = Size(((55_000, 5_000),), 784, 200_000, 256, 55_000_000, "cpu")
 
@@ -18,7 +18,7 @@ MNIST = Size(((55_000, 5_000),), 784, 200_000, 256, 55_000_000, "cpu")
 def plans(folder, size, seeds, *overrides):
     requests = {seed: replace(REQUEST, overrides=(f"seed={seed}", *overrides)) for seed in seeds}
     return [
-        Plan(request.overrides, request, RunFolder(folder / str(seed)), request.compose(), {}, size=size)
+        PlannedJob(request.overrides, request, RunFolder(folder / str(seed)), request.compose(), size=size)
         for seed, request in requests.items()
     ]
 
@@ -29,11 +29,11 @@ def test_every_job_is_placed_once_within_the_bounds(tmp_path):
         size = replace(draw.choice([TINY, MNIST]), parameters=draw.choice([100, 10_000, 3_000_000]), batch_size=1)
         jobs, cores, most = plans(tmp_path, size, range(draw.randint(1, 90))), draw.randint(1, 32), draw.choice([1, 64])
         stacks = make_stacks(jobs, cores, 0, most)
-        assert sorted(plan.config["seed"] for stack in stacks for plan in stack.plans) == list(range(len(jobs)))
+        assert sorted(plan.config.seed for stack in stacks for plan in stack.plans) == list(range(len(jobs)))
         assert len(stacks) >= min(cores, len(jobs))
         for stack in stacks:
             assert stack.threads <= cores
-            assert len(stack.plans) == 1 or (len(stack.plans) <= most and stack.member_bytes <= MOST_STACK_BYTES)
+            assert len(stack.plans) == 1 or (len(stack.plans) <= most and stack.member_bytes <= MAX_STACK_BYTES)
 
 
 @pytest.mark.parametrize(("jobs", "cores", "threads"), [(1, 2, [2]), (2, 2, [1, 1]), (3, 2, [2, 1, 1]), (2, 8, [4, 4])])

@@ -1,8 +1,15 @@
 """Collected only where there is a CUDA device."""
 
 import pytest
+import torch
 from harness import mlplab, record, train
-from weights import assert_same_weights
+from lightning.pytorch import Trainer
+from lightning.pytorch.callbacks import ModelCheckpoint
+from weights import assert_same_weights, checkpoint
+
+from mlplab import FastMLPModule, MLPModule
+from mlplab.data import Digits, Linear
+from mlplab.runs.saved_model import load_model
 
 CUDA = ("trainer.accelerator=cuda", "dataset.batch_size=16", "trainer.max_epochs=4")  # enough steps to be traced
 
@@ -14,6 +21,9 @@ CUDA = ("trainer.accelerator=cuda", "dataset.batch_size=16", "trainer.max_epochs
         ("model.dropout=0.2", "augment=elastic"),
         ("optimizer=sgd", "scheduler=step", "scheduler.step_size=1", "model.norm=layer"),
         ("folds=3",),
+        ("trainer.gradient_clip_val=0.1",),
+        ("folds=2", "trainer.gradient_clip_val=0.1"),
+        ("+callbacks.swa={_target_:lightning.pytorch.callbacks.StochasticWeightAveraging,swa_lrs:0.001}",),
         ("dataset=linear", "dataset.size=1000", "model.hidden=8"),
     ],
 )
@@ -50,3 +60,27 @@ def test_a_sweep_runs_as_a_stack_on_the_card(tmp_path):
     assert execution["runs_in_stack"] > 1
     train(tmp_path / "alone", *recipe, "optimizer.lr=0.003")
     assert_same_weights(tmp_path / "sweep" / "0", tmp_path / "alone", tolerance=1e-3)
+
+
+@pytest.mark.parametrize("precision", ["16-mixed", "bf16-mixed"])
+@pytest.mark.parametrize("folds", [1, 2])
+def test_clipping_in_mixed_precision_sees_true_gradients(tmp_path, precision, folds):
+    recipe = ("optimizer=sgd", "scheduler=none", "optimizer.momentum=1e-6", "trainer.gradient_clip_val=0.01")
+    train(tmp_path, *CUDA, *recipe, f"folds={folds}", f"trainer.precision={precision}")
+    steps = [state["momentum_buffer"] for state in checkpoint(tmp_path)["optimizer_states"][0]["state"].values()]
+    norms = torch.cat([step.reshape(folds, -1) for step in steps], 1).norm(dim=1)
+    assert norms.tolist() == pytest.approx([0.01] * folds, rel=1e-2)
+
+
+@pytest.mark.parametrize("kind", [MLPModule, FastMLPModule])
+@pytest.mark.parametrize(("make_data", "folds", "score"), [(Digits, 1, "test/accuracy"), (Linear, 2, "test/r2")])
+def test_a_stock_trainer_works_on_the_card(tmp_path, kind, make_data, folds, score):
+    data, best = make_data(batch_size=8), ModelCheckpoint(tmp_path, monitor="val/loss")
+    trainer = Trainer(accelerator="cuda", devices=1, max_epochs=20, logger=False, callbacks=best)
+    trainer.fit(module := kind(data.schema, folds=folds, seed=0), data)
+    assert getattr(module, "fallback_reason", None) is None
+    loaded = MLPModule.load_from_checkpoint(best.best_model_path)
+    assert trainer.test(loaded, data)[0][score] > 0.9
+    loaded.save_model(tmp_path / "model")
+    expected = load_model(tmp_path / "model").model(data.rows.inputs[data.test_rows])
+    torch.testing.assert_close(torch.cat(trainer.predict(loaded, data)), expected, atol=1e-4, rtol=0)

@@ -86,7 +86,7 @@ def test_the_best_epoch_is_what_is_saved(tmp_path):
     assert best["epoch"] + 1 == result["best_epochs"][0] < 12
     assert checkpoint(tmp_path)["epoch"] + 1 == result["epochs"]  # also after epochs that were no better
     assert best["state_dict"]["network.output.weight"].equal(saved_weights(tmp_path)["members.0.network.output.weight"])
-    lowest = checkpoint(tmp_path)["callbacks"]["BestEpoch"]["standings"][0]["best_score"]
+    lowest = checkpoint(tmp_path)["callbacks"]["BestWeights"]["states"][0]["best_score"]
     assert result["val"]["loss"] == pytest.approx(lowest)
 
 

@@ -3,18 +3,13 @@
 import numpy as np
 import pytest
 import torch
+from building import data_of
 from harness import mlplab, record, train
 from outside_parts import HERE, Balanced, loss, network
 from sklearn import metrics
 from weights import assert_same_weights, checkpoint
 
-from mlplab.config.composing import Request
 from mlplab.runs.saved_model import load_model
-from mlplab.training.experiment import build_data
-
-
-def data_of(*overrides):
-    return build_data(Request(overrides).compose())
 
 
 @torch.no_grad()
@@ -30,7 +25,7 @@ def test_folds_are_scored_out_of_fold_and_saved_as_one_model(tmp_path):
         losses.append(metrics.log_loss(labels[split.val], member(inputs[split.val])))
     assert result["val"]["log_loss"] == pytest.approx(np.mean(losses))
     assert result["val_spread"]["log_loss"] == pytest.approx(np.std(losses, ddof=1))
-    tracked = [standing["best_score"] for standing in checkpoint(tmp_path)["callbacks"]["BestEpoch"]["standings"]]
+    tracked = [state["best_score"] for state in checkpoint(tmp_path)["callbacks"]["BestWeights"]["states"]]
     assert tracked == pytest.approx(losses, rel=1e-4)  # the folds are uneven, and padding must not count
 
     mean = np.mean([member(inputs[data.test_rows]).numpy() for member in model.members], 0)
@@ -54,12 +49,12 @@ def test_members_that_vmap_cannot_run_take_turns_to_the_same_weights(tmp_path):
 def test_each_member_has_the_loss_that_was_prepared_on_its_own_rows(tmp_path):
     overrides = ("dataset=iris", "dataset.test_size=130", "folds=3", "trainer.max_epochs=2")
     train(tmp_path, *overrides, *loss("Balanced"), env=HERE)
-    data, standings = data_of(*overrides), checkpoint(tmp_path)["callbacks"]["BestEpoch"]["standings"]
+    data, states = data_of(*overrides), checkpoint(tmp_path)["callbacks"]["BestWeights"]["states"]
     inputs, labels, own = data.rows.inputs, data.rows.targets[:, 0].long(), Balanced()
-    for member, split, standing in zip(load_model(tmp_path).model.members, data.splits(3), standings, strict=True):
+    for member, split, state in zip(load_model(tmp_path).model.members, data.splits(3), states, strict=True):
         own.prepare(labels[split.train])
         expected = own(member.outputs(inputs[split.val]), labels[split.val]).item()
-        assert standing["best_score"] == pytest.approx(expected, rel=1e-5)
+        assert state["best_score"] == pytest.approx(expected, rel=1e-5)
 
 
 @pytest.mark.parametrize("folds", [1, 2])
@@ -69,7 +64,7 @@ def test_a_loss_that_learns_is_scored_as_it_was_in_the_best_epoch(tmp_path, fold
     assert min(result["best_epochs"]) < result["epochs"]
     saved = checkpoint(tmp_path)
     assert all(value.all() for name, value in saved["state_dict"].items() if name.endswith("sharpness"))
-    tracked = [standing["best_score"] for standing in saved["callbacks"]["BestEpoch"]["standings"]]
+    tracked = [state["best_score"] for state in saved["callbacks"]["BestWeights"]["states"]]
     assert result["val"]["loss"] == pytest.approx(np.mean(tracked), rel=1e-4)
 
 

@@ -6,12 +6,7 @@ import shutil
 import pytest
 import yaml
 from harness import mlplab, record, train
-from tensorboard.backend.event_processing.data_provider import MultiplexerDataProvider
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
-from tensorboard.backend.event_processing.plugin_event_multiplexer import EventMultiplexer
-from tensorboard.context import RequestContext
-from tensorboard.plugins.base_plugin import TBContext
-from tensorboard.plugins.hparams import api_pb2, backend_context, list_session_groups
 from weights import assert_same_weights
 
 IRIS = ("dataset=iris", "trainer.max_epochs=4")
@@ -58,22 +53,8 @@ def test_curves_have_a_point_for_each_epoch_across_a_resume(tmp_path):
     assert min(point.value for point in events.Scalars("val/loss")) == pytest.approx(record(tmp_path)["val"]["loss"])
 
 
-def test_the_hparams_tab_lists_a_sweep(tmp_path):
-    mlplab("train", "-m", *IRIS, "model.hidden=8,16", "optimizer.lr=0.01,0.1", f"hydra.sweep.dir={tmp_path}").ok()
-    runs = EventMultiplexer().AddRunsFromDirectory(str(tmp_path)).Reload()
-    backend = backend_context.Context(TBContext(data_provider=MultiplexerDataProvider(runs, str(tmp_path))))
-    request = api_pb2.ListSessionGroupsRequest(slice_size=10, allowed_statuses=api_pb2.Status.values())
-    groups = list_session_groups.Handler(RequestContext(), backend, "", request).run().session_groups
-    settings = {
-        (group.hparams["model.hidden"].number_value, group.hparams["optimizer.lr"].number_value) for group in groups
-    }
-    assert settings == {(8, 0.01), (8, 0.1), (16, 0.01), (16, 0.1)}
-    for group in groups:
-        assert {metric.name.tag: metric.value for metric in group.metric_values}["val/accuracy"] > 0
-
-
 @pytest.mark.parametrize(
-    "overrides", ["callbacks=none", "dataset.val_size=0", "dataset.test_size=0", "+trainer.logger=false"]
+    "overrides", ["callbacks=none", "dataset.val_size=0", "dataset.test_size=0", "+trainer.logger=false", "logger=none"]
 )
 def test_a_run_finishes_without_its_optional_parts(tmp_path, overrides):
     result = train(tmp_path, *IRIS, overrides)

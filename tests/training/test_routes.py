@@ -1,18 +1,19 @@
 """The fast route gives what the standard loop gives, and gives way where it could not."""
 
+import ast
 import shutil
+from functools import partial
 
 import pytest
 import torch
-from harness import mlplab, require, train
+from building import data_of
+from harness import ROOT, mlplab, record, require, train
 from outside_parts import HERE, callback, network
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 from torch.nn import functional
 from weights import assert_same_weights, checkpoint
 
-from mlplab.config.composing import Request
 from mlplab.data.seeding import derive_seed
-from mlplab.training.experiment import Experiment
 
 # 90 training rows: 13 steps an epoch, the last of 6 rows.
 IRIS = ("dataset=iris", "dataset.batch_size=7", "trainer.max_epochs=11")
@@ -36,6 +37,9 @@ def both_routes(tmp_path, *overrides):
         "dataset=linear dataset.batch_size=4 model.hidden=[8,8] model.activation=tanh loss=huber scheduler=cosine",
         "dataset=xor dataset.size=200 folds=3 model.norm=batch model.dropout=0.1 loss.positive_weight=balanced",
         "dataset=digits dataset.batch_size=8 trainer.max_epochs=4 augment=elastic trainer.precision=bf16-mixed",
+        "trainer.gradient_clip_val=0.1 trainer.precision=bf16-mixed",
+        "trainer.gradient_clip_val=0.1 folds=2",
+        "trainer.gradient_clip_val=0.01 +trainer.gradient_clip_algorithm=value",
     ],
 )
 def test_both_routes_give_the_same_weights(tmp_path, recipe):
@@ -54,8 +58,8 @@ def test_the_fast_route_is_plain_torch(tmp_path):
     overrides = (*TRACED, "optimizer=adam", "scheduler=none")
     train(tmp_path, *overrides)
 
-    experiment = Experiment.prepare(Request(overrides).compose())
-    rows, split = experiment.data.rows, experiment.folds[0].split
+    data = data_of(*overrides)
+    rows, (split,) = data.rows, data.splits(1)
     inputs, labels = rows.inputs[split.train], rows.targets[split.train, 0].long()
     features = ((inputs - inputs.mean(0)) / inputs.std(0, correction=0)).float()
     torch.manual_seed(0)
@@ -84,9 +88,10 @@ def test_the_fast_route_is_plain_torch(tmp_path):
     ],
 )
 def test_trainer_flags_are_obeyed(tmp_path, flag, steps):
-    assert train(tmp_path, *IRIS, *flag.split())["execution"]["route"] == "standard"
+    shown = mlplab("train", *IRIS, *flag.split(), "report=false", f"hydra.run.dir={tmp_path}").ok()
+    assert record(tmp_path)["execution"]["route"] == "standard"
     assert checkpoint(tmp_path)["global_step"] == steps
-    assert f"standard loop because of {flag.lstrip('+').split('=')[0]}" in (tmp_path / "train.log").read_text()
+    assert f"standard loop because of {flag.lstrip('+').split('=')[0]}" in shown.out
 
 
 @pytest.mark.parametrize("folds", [1, 2])
@@ -110,7 +115,7 @@ def test_a_callback_that_schedules_accumulation_is_obeyed(tmp_path):
 
 def test_overfitting_repeats_one_batch(tmp_path):
     train(tmp_path, "dataset=digits", "loss=cross_entropy", "debug=overfit", "trainer.max_epochs=40")
-    assert checkpoint(tmp_path)["callbacks"]["BestEpoch"]["standings"][0]["last_loss"] < 0.01
+    assert checkpoint(tmp_path)["callbacks"]["BestWeights"]["states"][0]["last_loss"] < 0.01
 
 
 @pytest.mark.parametrize(("batch_size", "rows"), [(40, [40, 40, 10]), (89, [90]), (500, [90])])
@@ -154,3 +159,34 @@ def test_compiling_changes_only_the_rounding(tmp_path):
     train(tmp_path / "compiled", *recipe, "speed.compile=true")
     assert "Tracing" in (tmp_path / "compiled" / "train.log").read_text()
     assert_same_weights(tmp_path / "traced", tmp_path / "compiled", tolerance=1e-4)
+
+
+@pytest.mark.parametrize(
+    "breakage",
+    [
+        "sys.modules['torch.fx.experimental.proxy_tensor'] = None",
+        "del torch._fused_adam_",
+        "torch.fx.Graph.find_nodes = None",
+    ],
+)
+def test_a_release_that_breaks_a_private_name_costs_only_speed(tmp_path, breakage):
+    forget = "[sys.modules.pop(name) for name in list(sys.modules) if name.startswith('mlplab.training.fast.')]"
+    before = partial(exec, f"import sys, torch; {forget}; {breakage}", {})
+    shown = mlplab("train", *TRACED, "report=false", f"hydra.run.dir={tmp_path / 'broken'}", before=before).ok()
+    assert "standard loop because of this release of torch or Lightning" in shown.out
+    assert train(tmp_path / "sound", *TRACED)["execution"]["route"] == "fast"
+    assert_same_weights(tmp_path / "broken", tmp_path / "sound")
+
+
+def test_private_names_of_torch_and_lightning_stay_in_the_fast_package():
+    """Any private attribute of an object other than `self` counts, unless it is known to be another library's."""
+    others = {"_get_node", "_get_root", "_return_value", "_trial_id", "_replace", "_exit"}  # Hydra, Optuna, Python
+    found = {
+        f"{file.name}: {node.attr}"
+        for file in (ROOT / "src").rglob("*.py")
+        if file.parent.name != "fast"
+        for node in ast.walk(ast.parse(file.read_text()))
+        if isinstance(node, ast.Attribute) and node.attr.startswith("_") and not node.attr.endswith("__")
+        if node.attr not in others and ast.unparse(node.value) not in ("self", "cls")
+    }
+    assert not found

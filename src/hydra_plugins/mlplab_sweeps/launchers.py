@@ -20,9 +20,11 @@ class StackedLauncher(Launcher):
     max_stack: int = 64
 
     def setup(self, *, hydra_context: HydraContext, task_function: TaskFunction, config: DictConfig) -> None:
-        from mlplab.sweeps.planning import Sweep, check_launcher
+        from mlplab.config.checks import validate
+        from mlplab.config.schema import LauncherConfig
+        from mlplab.sweeps.planning import Sweep
 
-        check_launcher(config)
+        validate(LauncherConfig, vars(self), "hydra.launcher.")
         self.sweep = Sweep.of(config, hydra_context)
 
     def engine(self) -> AbstractContextManager["Engine"]:

@@ -14,17 +14,17 @@ from sklearn.impute import SimpleImputer
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer, OneHotEncoder, StandardScaler
 
-from mlplab.analysis.study import Study
+from mlplab.analysis.trained_run import TrainedRun
 from mlplab.nn import metrics
-from mlplab.runs.record import Scores, defined
+from mlplab.runs.result import Scores, defined
 from mlplab.tables.schema import Schema
 from mlplab.training.scoring import score
 
-MOST_ROWS, MOST_CELLS = 100_000, 16_000_000
-MOST_SVM_ROWS = 10_000  # its time grows with their square
-MOST_FOREST_CELLS, MOST_BOOSTING_CELLS = 500_000, 20_000_000
+MAX_ROWS, MAX_CELLS = 100_000, 16_000_000
+MAX_SVM_ROWS = 10_000  # its time grows with their square
+MAX_FOREST_CELLS, MAX_BOOSTING_CELLS = 500_000, 20_000_000
 BINNING_ROWS = 10_000  # boosting's search of its bins costs as much as so many rows more
-MOST_CATEGORIES = 30
+MAX_CATEGORIES = 30
 
 
 @dataclass(frozen=True)
@@ -39,9 +39,9 @@ def _estimators(classes: int, rows: int, features: int) -> dict[str, Any]:
     """At their defaults, but for those that would take minutes on so much data."""
     boosting: dict[str, Any] = {"random_state": 0}
     forest: dict[str, Any] = {"random_state": 0, "n_jobs": -1}
-    if (rows + BINNING_ROWS) * features * (classes if classes > 2 else 1) > MOST_BOOSTING_CELLS:
+    if (rows + BINNING_ROWS) * features * (classes if classes > 2 else 1) > MAX_BOOSTING_CELLS:
         boosting |= {"max_iter": 30, "learning_rate": 0.3, "max_bins": 32}
-    if rows * features > MOST_FOREST_CELLS:
+    if rows * features > MAX_FOREST_CELLS:
         forest |= {"max_samples": min(rows, 20_000), "max_features": "sqrt" if classes else 1 / 3}
     if classes:
         return {
@@ -60,23 +60,23 @@ def _estimators(classes: int, rows: int, features: int) -> dict[str, Any]:
     }
 
 
-def baselines(study: Study) -> list[Entry]:
+def baselines(run: TrainedRun) -> list[Entry]:
     """The run's own model first. The others train on the rows that any of its members trained on, within limits."""
-    schema, sample, head = study.schema, study.scored, study.model.blueprint.head.build(schema=study.schema)
-    trained = np.unique(np.concatenate([split.train for split in study.splits]))
+    schema, sample, head = run.schema, run.scored, run.model.blueprint.head.build(schema=run.schema)
+    trained = np.unique(np.concatenate([split.train for split in run.splits]))
     usable = np.random.default_rng(0).permutation(np.setdiff1d(trained, sample.rows))
-    rows = usable[: min(MOST_ROWS, MOST_CELLS // len(schema.inputs))]
-    inputs, targets = study.data.rows.inputs[rows].double().numpy(), study.data.rows.targets[rows].numpy()
+    rows = usable[: min(MAX_ROWS, MAX_CELLS // len(schema.inputs))]
+    inputs, targets = run.data.rows.inputs[rows].double().numpy(), run.data.rows.targets[rows].numpy()
     encoder = _encoder(schema).fit(inputs)
     features, new = (encoder.transform(raw).astype(np.float32) for raw in (inputs, sample.raw.numpy()))
 
     def scores(values: torch.Tensor, has_odds: bool = True) -> Scores:
-        wanted = {name: metric for name, metric in study.metrics.items() if has_odds or metric is not metrics.log_loss}
+        wanted = {name: metric for name, metric in run.metrics.items() if has_odds or metric is not metrics.log_loss}
         return defined(score(wanted, head.outcome(values, sample.outcome.targets)))
 
-    entries = [Entry("this model", scores(sample.outcome.values), len(trained), study.record.train_seconds)]
+    entries = [Entry("this model", scores(sample.outcome.values), len(trained), run.result.train_seconds)]
     for name, estimator in _estimators(len(schema.classes), *features.shape).items():
-        used = min(len(rows), MOST_SVM_ROWS) if isinstance(estimator, svm.SVC | svm.SVR) else len(rows)
+        used = min(len(rows), MAX_SVM_ROWS) if isinstance(estimator, svm.SVC | svm.SVR) else len(rows)
         seconds, columns = 0.0, []
         for truth in targets[:used].T:
             values, taken = _fit_and_predict(estimator, features[:used], truth, new, len(schema.classes))
@@ -91,7 +91,7 @@ def _encoder(schema: Schema) -> Any:
     if schema.image:
         return FunctionTransformer(lambda pixels, top=schema.image.brightest: pixels / top)
     is_category = np.array([column.kind == "category" for column in schema.inputs])
-    one_hot = OneHotEncoder(handle_unknown="ignore", max_categories=MOST_CATEGORIES, sparse_output=False)
+    one_hot = OneHotEncoder(handle_unknown="ignore", max_categories=MAX_CATEGORIES, sparse_output=False)
     numbers = make_pipeline(SimpleImputer(add_indicator=True), StandardScaler())
     return make_column_transformer((numbers, ~is_category), (one_hot, is_category))
 

@@ -12,10 +12,10 @@ from mlplab.analysis.comparison import Comparison, Ranking, Row
 from mlplab.analysis.comparison_table import remarks, text_rows
 from mlplab.analysis.drawing import BLUE, FULL, ORANGE, house_style, panels, picture, plain_log_scale, short
 from mlplab.analysis.events import read_curves
-from mlplab.analysis.page import Block, Section, Table, write_html
+from mlplab.analysis.page import Block, PageTable, Section, write_html
 from mlplab.plurals import counted
 
-MOST_CURVES, MOST_REPEATS, MOST_SETTINGS, MOST_VALUES = 10, 5, 12, 8
+MAX_CURVES, MAX_REPEATS, MAX_SETTINGS, MAX_VALUES = 10, 5, 12, 8
 ACROSS = 3
 
 
@@ -29,15 +29,15 @@ def write_page(comparison: Comparison, path: Path, test: bool) -> None:
                 for rank, (cells, row) in enumerate(zip(rows, ranking.rows, strict=True), 1)
             ]
             caption = f"Ranked by validation {ranking.monitor}; repeats with other seeds give the mean and its spread."
-            table = Table(["rank", *header, "folder"], ranked, caption, marked=0)
+            table = PageTable(["rank", *header, "folder"], ranked, caption, marked=0)
             sections.append(Section(ranking.title, [table, *_curves(ranking), *_effects(ranking)]))
     finished = sum(len(row.runs) for ranking in comparison.rankings for row in ranking.rows)
     write_html(path, f"Runs in {comparison.root.name}", counted(finished, "finished run"), sections)
 
 
 def _curves(ranking: Ranking) -> list[Block]:
-    rows = ranking.rows[:MOST_CURVES]
-    logged = [[read_curves(run.folder) for run in row.runs[:MOST_REPEATS]] for row in rows]
+    rows = ranking.rows[:MAX_CURVES]
+    logged = [[read_curves(run.folder) for run in row.runs[:MAX_REPEATS]] for row in rows]
     present = {tag: None for repeats in logged for curves in repeats for tag in curves}
     tags = sorted(
         (tag for tag in present if tag == "train/loss" or tag.startswith("val/")), key=lambda t: "loss" not in t
@@ -60,7 +60,7 @@ def _curves(ranking: Ranking) -> list[Block]:
     labels = [f"{rank + 1}. {short(_label(rows[rank]), 70)}" for rank in ranks]
     figure.legend([lines[rank] for rank in ranks], labels, loc="outside lower center", ncols=2)
     which = f"The best {len(rows)} of {len(ranking.rows):,} rows. " * (len(ranking.rows) > len(rows))
-    return [picture(figure, "curves", f"{which}Up to {MOST_REPEATS} repeats of a row share its colour.")]
+    return [picture(figure, "curves", f"{which}Up to {MAX_REPEATS} repeats of a row share its colour.")]
 
 
 def _label(row: Row) -> str:
@@ -68,15 +68,15 @@ def _label(row: Row) -> str:
 
 
 def _effects(ranking: Ranking) -> list[Block]:
-    if not (names := ranking.settings[:MOST_SETTINGS]):
+    if not (names := ranking.settings[:MAX_SETTINGS]):
         return []
     across, down = min(len(names), ACROSS), -(-len(names) // ACROSS)
     figure, axes = panels(across, down, width=max(FULL * across / ACROSS, 5), height=2.8 * down)
     for plot, name in zip(axes, names, strict=False):
         scores = defaultdict(list)
         for row in ranking.rows:
-            for run in (run for run in row.runs if ranking.monitor in run.record.val):
-                scores[row.settings[name]].append(run.record.val[ranking.monitor])
+            for run in (run for run in row.runs if ranking.monitor in run.result.val):
+                scores[row.settings[name]].append(run.result.val[ranking.monitor])
         _effect(plot, scores)
         plot.set(xlabel=short(name, 40))
     for plot in axes[::across]:
@@ -95,13 +95,13 @@ def _effect(plot: Axes, scores: dict[str, list[float]]) -> None:
     numbers = {}
     with suppress(ValueError):
         numbers = {value: float(value) for value in scores}
-    if len(numbers) > MOST_VALUES:  # a search has drawn them from a range
+    if len(numbers) > MAX_VALUES:  # a search has drawn them from a range
         x, y = np.transpose([(numbers[value], score) for value, own in scores.items() for score in own])
         plot.scatter(x, y, s=14, color=BLUE, alpha=0.6, linewidths=0)
         if max(numbers.values()) > 30 * min(numbers.values()) > 0:
             plain_log_scale(plot.xaxis)
         return
-    values = sorted(list(scores)[:MOST_VALUES], key=lambda value: numbers.get(value, (len(value), value)))
+    values = sorted(list(scores)[:MAX_VALUES], key=lambda value: numbers.get(value, (len(value), value)))
     for at, own in enumerate(scores[value] for value in values):
         aside = np.random.default_rng(at).uniform(-0.15, 0.15, len(own)) * (len(own) > 1)
         plot.scatter(at + aside, own, s=14, color=BLUE, alpha=0.6, linewidths=0)

@@ -8,10 +8,10 @@ from collections.abc import Sequence
 from rich.cells import cell_len
 
 from mlplab import spreadsheets
-from mlplab.analysis.comparison import Comparison, Ranking, Row, Run
+from mlplab.analysis.comparison import Comparison, Ranking, Row, StoredRun
 from mlplab.errors import first_line
 
-MOST_NAMED = 5  # runs, for each cause of failure
+MAX_NAMED = 5  # runs, for each cause of failure
 CONTROL_CHARACTERS = dict.fromkeys([*range(32), *range(127, 160)], " ")
 
 
@@ -45,16 +45,16 @@ def remarks(comparison: Comparison, most: int | None = None) -> list[str]:
     """Warnings, and the runs that did not finish, gathered by cause."""
     causes = defaultdict(list)
     for run in comparison.unfinished:
-        causes[run.record.status, first_line(run.record.error or "")].append(run)
+        causes[run.result.status, first_line(run.result.error or "")].append(run)
     lines = [
-        f"{status.capitalize()} ({_names(comparison, runs, MOST_NAMED)}){': ' * bool(error)}{error}"
+        f"{status.capitalize()} ({_names(comparison, runs, MAX_NAMED)}){': ' * bool(error)}{error}"
         for (status, error), runs in causes.items()
     ]
     left_out = [f"{len(lines) - most:,} more: mlplab compare lists them all."] if most and len(lines) > most else []
     return [*(f"Warning: {warning}" for warning in comparison.warnings), *lines[:most], *left_out]
 
 
-def _names(comparison: Comparison, runs: Sequence[Run], most: int) -> str:
+def _names(comparison: Comparison, runs: Sequence[StoredRun], most: int) -> str:
     named = ", ".join(map(comparison.name, runs[:most]))
     return named if len(runs) <= most else f"{named} and {len(runs) - most:,} more"
 
@@ -88,10 +88,10 @@ def as_csv(comparison: Comparison, test: bool = False) -> str:
         for rank, row in enumerate(ranking.rows, 1):
             line = {"data": ranking.title, "rank": rank, **_describe(comparison, row.runs, settings)}
             for split in ("val", "test") if test else ("val",):
-                for name in Counter(name for run in row.runs for name in getattr(run.record, split)):
+                for name in Counter(name for run in row.runs for name in getattr(run.result, split)):
                     line[f"{split}_{name}"], line[f"{split}_{name}_spread"] = row.score(split, name) or (None, None)
             lines.append(line)
-    lines += ({**_describe(comparison, [run], settings), "error": run.record.error} for run in comparison.unfinished)
+    lines += ({**_describe(comparison, [run], settings), "error": run.result.error} for run in comparison.unfinished)
     columns = list(dict.fromkeys(name for line in lines for name in line))
     output = io.StringIO()
     cells: list[Sequence[object]] = [columns, *([line.get(name) for name in columns] for line in lines)]
@@ -99,10 +99,10 @@ def as_csv(comparison: Comparison, test: bool = False) -> str:
     return output.getvalue()
 
 
-def _describe(comparison: Comparison, runs: Sequence[Run], settings: Sequence[str]) -> dict[str, object]:
+def _describe(comparison: Comparison, runs: Sequence[StoredRun], settings: Sequence[str]) -> dict[str, object]:
     return {
         **{name: runs[0].settings.get(name) for name in settings},
-        "status": runs[0].record.status,
+        "status": runs[0].result.status,
         "runs": len(runs),
         "folders": " ".join(map(comparison.name, runs)),
     }

@@ -4,24 +4,26 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from mlplab.config.schema import Config
 from mlplab.nn.model import Model, in_chunks
 from mlplab.nn.scaling import Scaler
-from mlplab.runs.folder import Config
 from mlplab.tables.schema import Schema
 
 MLP = "mlplab.nn.mlp.MLP"
-MOST_TERMS, MOST_CATEGORIES = 20, 10
+MAX_TERMS, MAX_CATEGORIES = 20, 10
 
 
 def is_linear(config: Config) -> bool:
-    return config["task"] == "regression" and config["model"].get("hidden") == [] and config["model"]["_target_"] == MLP
+    return (
+        config.task == "regression" and config.model.arguments.get("hidden") == [] and config.model.import_path == MLP
+    )
 
 
 @torch.no_grad()
 def exact_expression(model: Model) -> list[str]:
     """One line for each target of a model without hidden layers; none if its inputs are more than rescaled."""
     scaler, schema = model.members[0].preprocessor, model.blueprint.schema
-    if not isinstance(scaler, Scaler) or len(schema.inputs) > MOST_TERMS:
+    if not isinstance(scaler, Scaler) or len(schema.inputs) > MAX_TERMS:
         return []
     centre, steps = scaler.mean.expand(scaler.width), scaler.spread.expand(scaler.width)
     at_centre = model(centre[None])
@@ -58,7 +60,7 @@ def _terms(schema: Schema, raw: np.ndarray) -> tuple[list[str], np.ndarray]:
     for column, values in zip(schema.inputs, raw.T, strict=True):
         if labels := column.categories or column.words:
             codes, counts = np.unique(values[values < len(labels)], return_counts=True)
-            for code in codes[np.argsort(-counts)[:MOST_CATEGORIES]]:
+            for code in codes[np.argsort(-counts)[:MAX_CATEGORIES]]:
                 terms[f"[{column.name} is {labels[int(code)]}]"] = values == code
         else:
             name = f"days({column.name})" if column.kind == "date" else column.name
@@ -71,7 +73,7 @@ def _forward_selection(terms: np.ndarray, values: np.ndarray) -> tuple[list[int]
     """The terms chosen, their weights and the residuals. Each step takes the term nearest to what is left."""
     chosen: list[int] = []
     weights, left = np.zeros(0), values
-    while len(chosen) < min(MOST_TERMS, terms.shape[1], len(values) // 3):
+    while len(chosen) < min(MAX_TERMS, terms.shape[1], len(values) // 3):
         match = abs(left @ terms)
         if match.max() <= 1e-6 * len(values) * values.std():
             break

@@ -11,13 +11,13 @@ from torch import Tensor
 
 from mlplab.analysis.layers import Layer, chance_loss
 from mlplab.analysis.page import Finding
-from mlplab.analysis.study import Sample, Study, ideal_values
+from mlplab.analysis.trained_run import Sample, TrainedRun, ideal_values
 from mlplab.config.arguments import quoted
-from mlplab.runs.folder import Config
+from mlplab.config.schema import Config
 
 OVERFIT_GAP = 0.4  # of the variation explained, between training and held-out rows
-MOST_DEAD, FEWEST_LIVE, STRONG_DECAY = 0.5, 8, 0.2
-LEAST_GRADIENT_RATIO = 1e-3  # between the first layer and the last
+MAX_DEAD, MIN_LIVE, STRONG_DECAY = 0.5, 8, 0.2
+MIN_GRADIENT_RATIO = 1e-3  # between the first layer and the last
 LEAK = 0.97  # of the variation, explained by one column
 FOREST_ROWS, FOREST_COLUMNS = 2000, 30
 
@@ -30,10 +30,10 @@ class Errors:
     constant: Tensor
 
     @classmethod
-    def of(cls, study: Study, sample: Sample, values: Tensor | None = None) -> "Errors":
+    def of(cls, run: TrainedRun, sample: Sample, values: Tensor | None = None) -> "Errors":
         ideal, values = ideal_values(sample.outcome), sample.outcome.values if values is None else values
-        spread, centre = torch.std_mean(ideal_values(study.training.outcome), 0, correction=0)
-        scale = 1 if study.schema.classes else torch.where(spread > 0, spread, 1)
+        spread, centre = torch.std_mean(ideal_values(run.training.outcome), 0, correction=0)
+        scale = 1 if run.schema.classes else torch.where(spread > 0, spread, 1)
         own, constant = ((((guess - ideal) / scale) ** 2).sum(1) for guess in (values, centre))
         return cls(own / constant.mean(), constant / constant.mean())
 
@@ -46,23 +46,23 @@ def _standard_error(values: Tensor) -> float:
     return float(values.std()) / math.sqrt(len(values))
 
 
-def findings(study: Study, layers: Sequence[Layer], ranking: np.ndarray) -> list[Finding]:
+def findings(run: TrainedRun, layers: Sequence[Layer], ranking: np.ndarray) -> list[Finding]:
     """Causes come before their symptoms. `ranking` has the input columns, the most important first."""
-    chance = chance_loss(study.loss, study.batch[1], study.model.head.outputs)
-    trained, held_out = Errors.of(study, study.training), Errors.of(study, study.held_out)
+    chance = chance_loss(run.loss, run.batch[1], run.model.head.outputs)
+    trained, held_out = Errors.of(run, run.training), Errors.of(run, run.held_out)
     causes = [
-        _exploding(study, chance),
-        _vanishing(study, layers),
-        _dead_units(study, layers),
-        _overfitting(study, trained, held_out, chance),
-        _still_improving(study, chance),
+        _exploding(run, chance),
+        _vanishing(run, layers),
+        _dead_units(run, layers),
+        _overfitting(run, trained, held_out, chance),
+        _still_improving(run, chance),
     ]
     found = [cause for cause in causes if cause]
-    if not found and (underfitting := _underfitting(study, trained, held_out, ranking)):
+    if not found and (underfitting := _underfitting(run, trained, held_out, ranking)):
         found.append(underfitting)
-    if useless := _no_better_than_constant(study, held_out):
+    if useless := _no_better_than_constant(run, held_out):
         found.append(replace(useless, overrides=found[0].overrides) if found else useless)
-    return [leak, *found] if (leak := _leak(study)) else found
+    return [leak, *found] if (leak := _leak(run)) else found
 
 
 def _settings(config: Config, wanted: dict[str, object]) -> tuple[str, ...]:
@@ -70,87 +70,87 @@ def _settings(config: Config, wanted: dict[str, object]) -> tuple[str, ...]:
     overrides = []
     for key, value in wanted.items():
         section, name = key.split(".")
-        if config[section].get(name, value) != value:
+        if config.to_dict()[section].get(name, value) != value:
             text = f"{value:.3g}" if isinstance(value, float) else str(value).replace(" ", "")
             overrides.append(shlex.quote(f"{key}={text}"))
     return tuple(overrides)
 
 
 def _scaled(config: Config) -> dict[str, object]:
-    return {"dataset.scaling": "standard"} if config["dataset"].get("scaling") == "none" else {}
+    return {"dataset.scaling": "standard"} if config.dataset.scaling == "none" else {}
 
 
 def exploded(config: Config, evidence: str) -> Finding:
-    cure = {"optimizer.lr": config["optimizer"]["lr"] / 10, "trainer.gradient_clip_val": 1, **_scaled(config)}
+    cure = {"optimizer.lr": config.optimizer.lr / 10, "trainer.gradient_clip_val": 1, **_scaled(config)}
     return Finding("Exploding gradients", evidence, _settings(config, cure))
 
 
-def _exploding(study: Study, chance: float) -> Finding | None:
-    if "train/loss" not in study.curves:
+def _exploding(run: TrainedRun, chance: float) -> Finding | None:
+    if "train/loss" not in run.curves:
         return None
-    epochs, losses = study.curves["train/loss"]
+    epochs, losses = run.curves["train/loss"]
     lowest_yet = np.minimum.accumulate(losses)
     if not ((losses > 5 * chance) | ((losses > 1.5 * chance) & (losses > 3 * lowest_yet))).any():
         return None
     return exploded(
-        study.config,
+        run.config,
         f"The training loss reached {losses.max():.3g} in epoch {epochs[losses.argmax()]}, where guessing "
         f"scores {chance:.3g}: the steps overshoot.",
     )
 
 
-def _vanishing(study: Study, layers: Sequence[Layer]) -> Finding | None:
+def _vanishing(run: TrainedRun, layers: Sequence[Layer]) -> Finding | None:
     if len(layers) < 3 or any(layer.dead == 1 for layer in layers):
         return None
     first, last = max(layers[0].gradient, layers[1].gradient), layers[-1].gradient
-    if not first < LEAST_GRADIENT_RATIO * last:
+    if not first < MIN_GRADIENT_RATIO * last:
         return None
     return Finding(
         "Vanishing gradients",
         f"The gradient shrinks from {last:.2g} at the output to {first:.2g} in the first layers, which barely learn.",
-        _settings(study.config, {"model.activation": "relu", "model.init": "he", "model.norm": "batch"}),
+        _settings(run.config, {"model.activation": "relu", "model.init": "he", "model.norm": "batch"}),
     )
 
 
-def _dead_units(study: Study, layers: Sequence[Layer]) -> Finding | None:
+def _dead_units(run: TrainedRun, layers: Sequence[Layer]) -> Finding | None:
     # Strong weight decay retires the units that a task does not need, which matters only once few are left.
-    enough = FEWEST_LIVE if study.config["optimizer"].get("weight_decay", 0) >= STRONG_DECAY else math.inf
+    enough = MIN_LIVE if run.config.optimizer.arguments.get("weight_decay", 0) >= STRONG_DECAY else math.inf
     short = [layer for layer in layers if layer.dead and len(layer.weights) * (1 - layer.dead) < enough]
     worst = max(short, key=lambda layer: layer.dead or 0, default=None)
-    if worst is None or (worst.dead or 0) <= MOST_DEAD:
+    if worst is None or (worst.dead or 0) <= MAX_DEAD:
         return None
     cure = {"model.activation": "leaky_relu"}
     return Finding(
         "Dead units",
         f"{worst.dead:.0%} of the units after {worst.name} are flat on every sampled row, and so no longer learn.",
-        _settings(study.config, cure | _scaled(study.config)),
+        _settings(run.config, cure | _scaled(run.config)),
     )
 
 
-def _no_better_than_constant(study: Study, held_out: Errors) -> Finding | None:
+def _no_better_than_constant(run: TrainedRun, held_out: Errors) -> Finding | None:
     if held_out.explained > max(0.02, _standard_error(held_out.constant - held_out.own)):
         return None
-    outcome = study.held_out.outcome
-    if study.schema.classes:  # class weights spoil the probabilities of a model that still ranks well
+    outcome = run.held_out.outcome
+    if run.schema.classes:  # class weights spoil the probabilities of a model that still ranks well
         values, ideal = ((part - part.mean(0)).flatten() for part in (outcome.values, ideal_values(outcome)))
         if torch.cosine_similarity(values, ideal, 0, eps=1e-30) * math.sqrt(len(outcome.values)) > 3:
             return None
-    constant = "the classes' overall shares" if study.schema.classes else "the mean"
+    constant = "the classes' overall shares" if run.schema.classes else "the mean"
     return Finding(
         "No better than a constant",
-        f"On the {study.held_out_name} rows the model does not clearly beat always predicting {constant}. "
+        f"On the {run.held_out_name} rows the model does not clearly beat always predicting {constant}. "
         "Either training failed (`mlplab check` tells) or the inputs say little about the target.",
-        _plain_training(study.config) or _larger(study.config),
+        _plain_training(run.config) or _larger(run.config),
     )
 
 
 def _plain_training(config: Config) -> tuple[str, ...]:
-    rate = {} if 1e-4 <= config["optimizer"]["lr"] <= 0.05 else {"optimizer.lr": 0.003}
+    rate = {} if 1e-4 <= config.optimizer.lr <= 0.05 else {"optimizer.lr": 0.003}
     return _settings(config, rate | _scaled(config))
 
 
 def _widths(config: Config) -> list[int]:
-    hidden = config["model"].get("hidden", [])
+    hidden = config.model.arguments.get("hidden", [])
     return hidden if isinstance(hidden, list) else [hidden]
 
 
@@ -160,11 +160,11 @@ def _larger(config: Config) -> tuple[str, ...]:
 
 
 def _longer(config: Config) -> tuple[str, ...]:
-    return _settings(config, {"trainer.max_epochs": max(3 * config["trainer"]["max_epochs"], 10)})
+    return _settings(config, {"trainer.max_epochs": max(3 * config.trainer.max_epochs, 10)})
 
 
-def _overfitting(study: Study, trained: Errors, held_out: Errors, chance: float) -> Finding | None:
-    name, evidence = study.held_out_name, None
+def _overfitting(run: TrainedRun, trained: Errors, held_out: Errors, chance: float) -> Finding | None:
+    name, evidence = run.held_out_name, None
     noise = math.hypot(
         _standard_error(trained.own - trained.constant), _standard_error(held_out.own - held_out.constant)
     )
@@ -173,8 +173,8 @@ def _overfitting(study: Study, trained: Errors, held_out: Errors, chance: float)
             f"The model explains {trained.explained:.0%} of the variation in its training rows, and "
             f"{max(held_out.explained, 0):.0%} in the {name} rows."
         )
-    elif "val/loss" in study.curves and "train/loss" in study.curves:
-        (epochs, val), train = study.curves["val/loss"], study.curves["train/loss"]
+    elif "val/loss" in run.curves and "train/loss" in run.curves:
+        (epochs, val), train = run.curves["val/loss"], run.curves["train/loss"]
         best, before = val.argmin(), np.interp(epochs[val.argmin()], *train)
         rose = val[-1] - val[best] > max(0.3 * val[best], 0.25 * chance) and train.values[-1] < min(before, val[best])
         parted = best < len(val) / 2 and min(before, val[best]) - train.values[-1] > 0.4 * chance
@@ -185,20 +185,20 @@ def _overfitting(study: Study, trained: Errors, held_out: Errors, chance: float)
             )
     if evidence is None:
         return None
-    config = study.config
+    config = run.config
     cure = {
-        "model.dropout": min(round(config["model"].get("dropout", 0) + 0.2, 2), 0.6),
+        "model.dropout": min(round(config.model.arguments.get("dropout", 0) + 0.2, 2), 0.6),
         "model.hidden": [max(width // 2, 1) for width in _widths(config)],
     }
-    decay = {"optimizer.weight_decay": max(10 * config["optimizer"].get("weight_decay", 0), 0.01)}
+    decay = {"optimizer.weight_decay": max(10 * config.optimizer.arguments.get("weight_decay", 0), 0.01)}
     return Finding("Overfitting", evidence, _settings(config, cure if _widths(config) else decay))
 
 
-def _still_improving(study: Study, chance: float) -> Finding | None:
-    name = "val/loss" if "val/loss" in study.curves else "train/loss"
-    if name not in study.curves or study.record.epochs < study.config["trainer"]["max_epochs"]:
+def _still_improving(run: TrainedRun, chance: float) -> Finding | None:
+    name = "val/loss" if "val/loss" in run.curves else "train/loss"
+    if name not in run.curves or run.result.epochs < run.config.trainer.max_epochs:
         return None
-    epochs, losses = study.curves[name]
+    epochs, losses = run.curves[name]
     start = len(losses) - 1 - max(len(losses) // 4, 1)
     before = losses[: start + 1].min() if start >= 0 else chance
     if before - losses[-1] < max(0.03 * chance, 0.03 * before) or losses[-1] > 1.01 * losses.min():
@@ -206,27 +206,27 @@ def _still_improving(study: Study, chance: float) -> Finding | None:
     since = f"epoch {epochs[start]}" if start >= 0 else "the start"
     return Finding(
         "Stopped while still improving",
-        f"The {study.held_out_name} loss fell from {before:.3g} to {losses[-1]:.3g} between {since} and the end.",
-        _longer(study.config),
+        f"The {run.held_out_name} loss fell from {before:.3g} to {losses[-1]:.3g} between {since} and the end.",
+        _longer(run.config),
     )
 
 
-def _underfitting(study: Study, trained: Errors, held_out: Errors, ranking: np.ndarray) -> Finding | None:
+def _underfitting(run: TrainedRun, trained: Errors, held_out: Errors, ranking: np.ndarray) -> Finding | None:
     """A high training error may be the data's own noise. It is the model's fault if a quick forest does better."""
-    if not (trained.explained < 0.9 and study.record.val):
+    if not (trained.explained < 0.9 and run.result.val):
         return None
-    if any(study.config["loss"].get(key) for key in ("class_weights", "positive_weight", "gamma")):
+    if any(run.config.loss.arguments.get(key) for key in ("class_weights", "positive_weight", "gamma")):
         return None  # these losses give up good probabilities on purpose
     from sklearn.ensemble import ExtraTreesRegressor
 
     # Columns that the network ignores get their turn too, as far as there is room.
-    columns, known = ranking[:FOREST_COLUMNS], study.training
-    fresh = torch.from_numpy(~np.isin(study.held_out.rows, known.rows[:FOREST_ROWS]))
-    inputs, new = (raw[:, columns].nan_to_num(-1e30).clamp(-1e30, 1e30) for raw in (known.raw, study.held_out.raw))
+    columns, known = ranking[:FOREST_COLUMNS], run.training
+    fresh = torch.from_numpy(~np.isin(run.held_out.rows, known.rows[:FOREST_ROWS]))
+    inputs, new = (raw[:, columns].nan_to_num(-1e30).clamp(-1e30, 1e30) for raw in (known.raw, run.held_out.raw))
     forest = ExtraTreesRegressor(20, min_samples_leaf=3, max_features=0.5, random_state=0)
     forest.fit(inputs[:FOREST_ROWS].numpy(), ideal_values(known.outcome)[:FOREST_ROWS].squeeze(1).numpy())
     values = torch.from_numpy(forest.predict(new.numpy())).reshape(len(new), -1)
-    ours, theirs = held_out.own[fresh], Errors.of(study, study.held_out, values).own[fresh]
+    ours, theirs = held_out.own[fresh], Errors.of(run, run.held_out, values).own[fresh]
     gain = float((ours - theirs).mean())
     if not (gain > max(0.1, 2 * _standard_error(ours - theirs)) and 1 - trained.explained > theirs.mean()):
         return None
@@ -234,13 +234,13 @@ def _underfitting(study: Study, trained: Errors, held_out: Errors, ranking: np.n
         "Underfitting",
         f"The model explains {max(trained.explained, 0):.0%} of the variation even in its own training rows, while a "
         f"small forest explains {max(1 - float(theirs.mean()), 0):.0%} in rows that it has not seen.",
-        _plain_training(study.config) or _larger(study.config),
+        _plain_training(run.config) or _larger(run.config),
     )
 
 
-def _leak(study: Study) -> Finding | None:
+def _leak(run: TrainedRun) -> Finding | None:
     """Sorted by a column that gives the target away, neighbouring rows have alike targets (Chatterjee 2021)."""
-    schema, sample = study.schema, study.training
+    schema, sample = run.schema, run.training
     if schema.image or schema.series or len(schema.inputs) < 2 or len(sample) < 50:
         return None
     rows = min(len(sample), max(200, 10**6 // len(schema.inputs)))
@@ -260,15 +260,15 @@ def _leak(study: Study) -> Finding | None:
                 "A column gives the target away",
                 f'"{name}" alone explains {float(explained):.0%} of the variation in "{target.name}". '
                 "If it is not known when the prediction is needed, these scores are too good.",
-                _dropping(study.config, name),
+                _dropping(run.config, name),
             )
     return None
 
 
 def _dropping(config: Config, name: str) -> tuple[str, ...]:
-    if "drop" not in config["dataset"]:
+    if "drop" not in config.dataset.arguments:
         return ()
-    dropped = config["dataset"]["drop"] or []
+    dropped = config.dataset.arguments["drop"] or []
     names = [*(dropped if isinstance(dropped, list) else [dropped]), name]
     return (shlex.quote(f"dataset.drop=[{','.join(_in_list(str(name)) for name in names)}]"),)
 

@@ -7,13 +7,13 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from mlplab.analysis.study import Study
+from mlplab.analysis.trained_run import TrainedRun
 from mlplab.nn import metrics
 from mlplab.nn.heads import Outcome
 from mlplab.nn.model import Member, in_chunks
 from mlplab.tables.schema import Image, Schema
 
-MOST_SHUFFLED = 64  # of a wider table, the columns with the largest gradients
+MAX_SHUFFLED = 64  # of a wider table, the columns with the largest gradients
 PATCHES = 7  # along each side of an image: neighbouring pixels stand in for each other, so they are shuffled together
 
 
@@ -30,13 +30,13 @@ class Importance:
         return np.lexsort([-self.gradient, -np.nan_to_num(self.permutation, nan=-np.inf)])
 
 
-def importance(study: Study) -> Importance:
-    gradient = np.mean([_gradient(study, member, sample.raw) for member, sample in study.by_member], axis=0)
-    image = study.schema.image
-    groups = _patches(image) if image else list(np.argsort(-gradient)[:MOST_SHUFFLED, None])
-    error_name, error = _error(study.schema)
+def importance(run: TrainedRun) -> Importance:
+    gradient = np.mean([_gradient(run, member, sample.raw) for member, sample in run.by_member], axis=0)
+    image = run.schema.image
+    groups = _patches(image) if image else list(np.argsort(-gradient)[:MAX_SHUFFLED, None])
+    error_name, error = _error(run.schema)
     permutation = np.full(len(gradient), np.nan)
-    for columns, rise in zip(groups, _shuffling_costs(study, groups, error), strict=True):
+    for columns, rise in zip(groups, _shuffling_costs(run, groups, error), strict=True):
         permutation[columns] = rise
     return Importance(gradient, permutation, error_name)
 
@@ -49,12 +49,12 @@ def _error(schema: Schema) -> tuple[str, Callable[[Outcome], float]]:
     return "RMSE", metrics.rmse
 
 
-def _gradient(study: Study, member: Member, raw: Tensor) -> np.ndarray:
-    raw = raw[: -(-study.affordable(1000, passes=3) // len(study.by_member))].clone().requires_grad_()
+def _gradient(run: TrainedRun, member: Member, raw: Tensor) -> np.ndarray:
+    raw = raw[: -(-run.affordable(1000, passes=3) // len(run.by_member))].clone().requires_grad_()
     with torch.enable_grad():
         outputs = member.outputs(raw)
         # Each row speaks for its predicted class or, of several targets, for one in turn.
-        several = len(study.schema.targets) > 1
+        several = len(run.schema.targets) > 1
         chosen = (torch.arange(len(raw)) % outputs.shape[1] if several else outputs.argmax(1))[:, None]
         output = outputs.gather(1, chosen)
         (slopes,) = torch.autograd.grad(output.sum(), raw, materialize_grads=True)
@@ -62,8 +62,8 @@ def _gradient(study: Study, member: Member, raw: Tensor) -> np.ndarray:
     sizes = (slopes.abs().nanmean(0) * (raw - other).abs().nanmean(0)).nan_to_num()
 
     # A category has no slope, so it takes the whole step to another row's.
-    categories = [at for at, column in enumerate(study.schema.inputs) if column.kind in ("category", "boolean")]
-    rows = slice(study.affordable(len(raw), passes=max(len(categories), 1) * len(study.by_member)))
+    categories = [at for at, column in enumerate(run.schema.inputs) if column.kind in ("category", "boolean")]
+    rows = slice(run.affordable(len(raw), passes=max(len(categories), 1) * len(run.by_member)))
     for at in categories:
         changed = raw[rows].clone()
         changed[:, at] = other[rows, at]
@@ -78,11 +78,11 @@ def _patches(image: Image) -> list[np.ndarray]:
     return [patch.flatten() for band in bands for patch in np.array_split(band, across, axis=1)]
 
 
-def _shuffling_costs(study: Study, groups: Sequence[np.ndarray], error: Callable[[Outcome], float]) -> np.ndarray:
-    each = -(-study.affordable(2000, passes=len(groups)) // len(study.by_member))
+def _shuffling_costs(run: TrainedRun, groups: Sequence[np.ndarray], error: Callable[[Outcome], float]) -> np.ndarray:
+    each = -(-run.affordable(2000, passes=len(groups)) // len(run.by_member))
     rises: list[list[float]] = []
     random = np.random.default_rng(0)
-    for member, sample in study.by_member:
+    for member, sample in run.by_member:
         rows = np.resize(np.arange(len(sample)), each)  # a small sample is shuffled several times over
         raw, before = sample.raw[rows], sample.outcome[torch.from_numpy(rows)]
         donors, unshuffled = sample.raw[random.permutation(rows)], error(before)

@@ -12,7 +12,7 @@ from mlplab.nn import metrics
 from mlplab.nn.heads import Outcome
 
 GROUPS = 20
-MOST_ROWS, FEWEST_ROWS = 2500, 10
+MAX_ROWS, MIN_ROWS = 2500, 10
 SHARES = (metrics.accuracy, metrics.precision, metrics.recall, metrics.f1, metrics.auroc, metrics.average_precision)
 ERRORS = (metrics.log_loss, metrics.rmse, metrics.mae)
 
@@ -27,9 +27,9 @@ def interval(
     if (trials := _trials(metric, sample)) is not None:
         trials = round(trials * rows / len(sample.targets))
         return share_interval(round(score * trials), trials)
-    if len(sample.targets) < FEWEST_ROWS:
+    if len(sample.targets) < MIN_ROWS:
         return None
-    sample = sample[:MOST_ROWS] if sample.values.shape[1] > 2 else sample  # many classes are slow to score
+    sample = sample[:MAX_ROWS] if sample.values.shape[1] > 2 else sample  # many classes are slow to score
     size = len(sample.targets)
     groups = min(GROUPS, size)
     # Leaving out one group at a time takes 20 evaluations of the metric, where a bootstrap takes a thousand.

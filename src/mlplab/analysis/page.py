@@ -23,7 +23,7 @@ class Picture:
 
 
 @dataclass(frozen=True)
-class Table:
+class PageTable:
     header: Sequence[str]
     rows: Sequence[Sequence[str]]
     caption: str = ""
@@ -43,7 +43,7 @@ class Finding:
     overrides: tuple[str, ...] = ()  # what to try next
 
 
-Block = str | Picture | Table | Listing | Finding
+Block = str | Picture | PageTable | Listing | Finding
 
 
 @dataclass(frozen=True)

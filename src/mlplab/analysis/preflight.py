@@ -9,17 +9,17 @@ import torch
 from torch import Tensor, nn
 
 from mlplab.analysis.layers import chance_loss
-from mlplab.data.batches import Batch
+from mlplab.data.base import DataModule
+from mlplab.data.folds import Batch, Subset
 from mlplab.plurals import counted
-from mlplab.training.experiment import Experiment
+from mlplab.training.module import MLPModule
 from mlplab.training.optimization import Optimization
-from mlplab.training.parts import blamed_on, part_of
 
 LARGEST_INPUT, SMALLEST_INPUT = 5.0, 0.02  # for the root mean square of the largest feature
 LOWEST_START, HIGHEST_START = 0.1, 2.0  # times the loss of chance; a small network can start low by luck
 # A long step can cross a ReLU's kink and a short one drown in rounding; a wrong gradient disagrees at all of them.
 STEPS, GRADIENT_TOLERANCE = (1e-6, 1e-7, 1e-8), 1e-4
-BATCH_ROWS, MOST_STEPS, LEFT_OVER = 16, 2000, 0.02
+BATCH_ROWS, MAX_STEPS, LEFT_OVER = 16, 2000, 0.02
 
 
 @dataclass(frozen=True)
@@ -30,32 +30,34 @@ class Verdict:
     cure: str  # if it failed
 
 
-def preflight(experiment: Experiment) -> Iterator[Verdict]:
-    sample = experiment.folds[0].train.sample(0, rows=4096)
-    for check in (_inputs, _first_loss, _gradients, _overfit):
-        yield check(experiment, sample)
+def preflight(module: MLPModule, data: DataModule) -> Iterator[Verdict]:
+    rows = data.prepared_data().folds[0].train
+    yield _inputs(rows)
+    sample = rows.sample(0, 4096)
+    for check in (_first_loss, _gradients, _overfit):
+        yield check(module, sample)
 
 
-def _copies(experiment: Experiment) -> tuple[nn.Module, nn.Module]:
-    return copy.deepcopy(experiment.folds[0].member.network), copy.deepcopy(experiment.folds[0].loss)
+def _copies(module: MLPModule) -> tuple[nn.Module, nn.Module]:
+    return copy.deepcopy((module.ensemble.members[0].network, module.ensemble.losses[0]))
 
 
-def _inputs(experiment: Experiment, sample: Batch) -> Verdict:
-    name, fold = "Inputs are finite and scaled", experiment.folds[0]
-    chunks = (fold.train.features(positions) for positions in torch.arange(len(fold.train)).split(2**14))
+def _inputs(rows: Subset) -> Verdict:
+    name = "Inputs are finite and scaled"
+    chunks = (rows.features(positions) for positions in torch.arange(len(rows)).split(2**14))
     squares = sum((chunk.double().square().sum(0) for chunk in chunks), torch.zeros(()))
-    if not (squares.isfinite().all() and fold.train.targets.isfinite().all()):
+    if not (squares.isfinite().all() and rows.encoded_targets().isfinite().all()):
         return Verdict(name, False, "Some features or targets are NaN or infinite.", "Mend or drop those rows.")
-    size = float((squares.max() / len(fold.train)).sqrt())
-    detail = f"The largest feature has a root mean square of {size:.3g} over {len(fold.train):,} training rows."
+    size = float((squares.max() / len(rows)).sqrt())
+    detail = f"The largest feature has a root mean square of {size:.3g} over {len(rows):,} training rows."
     return Verdict(name, SMALLEST_INPUT <= size <= LARGEST_INPUT, detail, "Try dataset.scaling=standard.")
 
 
 @torch.no_grad()
-def _first_loss(experiment: Experiment, sample: Batch) -> Verdict:
-    (network, loss), (features, targets) = _copies(experiment), sample
+def _first_loss(module: MLPModule, sample: Batch) -> Verdict:
+    (network, loss), (features, targets) = _copies(module), sample
     first = float(loss(network(features), targets))
-    chance = chance_loss(loss, targets, experiment.folds[0].member.head.outputs)
+    chance = chance_loss(loss, targets, module.ensemble.members[0].head.outputs)
     name, detail = "The first loss is what chance predicts", f"It is {first:.4g}, and chance gives {chance:.4g}."
     if callable(getattr(network, "prepare", None)) and first < chance:
         return Verdict(name, True, f"{detail} This network starts from a guess fitted to the rows.", "")
@@ -65,9 +67,9 @@ def _first_loss(experiment: Experiment, sample: Batch) -> Verdict:
     return Verdict(name, first <= HIGHEST_START * chance, detail, cure)
 
 
-def _gradients(experiment: Experiment, sample: Batch) -> Verdict:
+def _gradients(module: MLPModule, sample: Batch) -> Verdict:
     """Each parameter tensor is moved along one random direction, which tests all its entries at once."""
-    name, both = "Gradients agree with finite differences", nn.ModuleList(_copies(experiment)).double()
+    name, both = "Gradients agree with finite differences", nn.ModuleList(_copies(module)).double()
     features, targets = (
         part[:BATCH_ROWS].double() if part.is_floating_point() else part[:BATCH_ROWS] for part in sample
     )
@@ -110,20 +112,19 @@ def _slope(loss: Callable[[], Tensor], parameter: Tensor, unit: Tensor, step: fl
     return (ends[0] - ends[1]) / (2 * step)
 
 
-def _overfit(experiment: Experiment, sample: Batch) -> Verdict:
+def _overfit(module: MLPModule, sample: Batch) -> Verdict:
     """With the run's optimizer and rate, but nothing that is there to prevent overfitting."""
-    name, config, head = "One batch can be overfitted", experiment.config, experiment.folds[0].member.head
-    (network, loss), (features, targets) = _copies(experiment), _varied_batch(sample)
+    name, head = "One batch can be overfitted", module.ensemble.members[0].head
+    (network, loss), (features, targets) = _copies(module), _varied_batch(sample)
     network.eval()
-    for module in network.modules():
-        if isinstance(module, nn.BatchNorm1d):
-            module.train()
-    with blamed_on("optimizer"):
-        part = part_of(config["optimizer"], "optimizer")
-        settings = {key: 0.0 if key == "weight_decay" else value for key, value in part.settings.items()}
-        optimizer, _ = Optimization(replace(part, settings=settings)).build(network, loss, MOST_STEPS)
-    truth, classify = head.decode(targets), bool(experiment.blueprint.schema.classes)
-    for step in range(MOST_STEPS + 1):
+    for layer in network.modules():
+        if isinstance(layer, nn.BatchNorm1d):
+            layer.train()
+    part = module.optimization.optimizer
+    settings = {key: 0.0 if key == "weight_decay" else value for key, value in part.settings.items()}
+    optimizer, _ = Optimization(replace(part, settings=settings)).build(network, loss, MAX_STEPS)
+    truth, classify = head.decode(targets), bool(module.ensemble.blueprint.schema.classes)
+    for step in range(MAX_STEPS + 1):
         outputs = network(features)
         decided = head.decide(head(outputs.detach()))
         if classify:
@@ -133,14 +134,14 @@ def _overfit(experiment: Experiment, sample: Batch) -> Verdict:
         if left < LEFT_OVER:
             return Verdict(name, True, f"{len(features)} rows were learned in {counted(step, 'step')}.", "")
         if not outputs.isfinite().all():
-            cure = f"Try optimizer.lr={config['optimizer']['lr'] / 10:g}."
+            cure = f"Try optimizer.lr={settings['lr'] / 10:g}."
             return Verdict(name, False, f"The outputs blew up after {counted(step, 'step')}.", cure)
         optimizer.zero_grad()
         loss(outputs, targets).backward()
         optimizer.step()
     missing = f"of {len(features)} rows are still wrong" if classify else "of the variance is still unexplained"
     cure = "Try another optimizer.lr, or a larger model.hidden."
-    return Verdict(name, False, f"After {MOST_STEPS:,} steps {left:.0%} {missing}.", cure)
+    return Verdict(name, False, f"After {MAX_STEPS:,} steps {left:.0%} {missing}.", cure)
 
 
 def _varied_batch(sample: Batch) -> Batch:
@@ -155,4 +156,4 @@ def _varied_batch(sample: Batch) -> Batch:
         seen[kinds[row]] += 1
     rows = sorted(turns, key=turns.__getitem__)[:BATCH_ROWS]
     rows = rows if len(rows) > 1 else list(range(min(len(features), BATCH_ROWS)))
-    return features[rows], targets[rows]
+    return Batch(features[rows], targets[rows])

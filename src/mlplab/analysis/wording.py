@@ -4,9 +4,9 @@ import math
 
 import numpy as np
 
-from mlplab.analysis.page import Table
+from mlplab.analysis.page import PageTable
 from mlplab.plurals import counted
-from mlplab.runs.record import Record
+from mlplab.runs.result import RunResult
 from mlplab.tables.schema import Column
 
 
@@ -28,42 +28,42 @@ def cell(column: Column, value: float) -> str:
     return f"{value:,.0f}" if 1e5 <= abs(value) < 1e15 else f"{value:.5g}"
 
 
-def held_out_name(record: Record) -> str:
-    return "out-of-fold" if len(record.best_epochs) > 1 else "validation"
+def held_out_name(result: RunResult) -> str:
+    return "out-of-fold" if len(result.best_epochs) > 1 else "validation"
 
 
-def effort(record: Record) -> str:
-    folds = len(record.best_epochs)
-    kept = f"{folds} folds, each with its best epoch" if folds > 1 else f"weights of epoch {record.best_epochs[0]}"
-    took = f"{counted(record.epochs, 'epoch')} in {record.train_seconds:.1f} s"
-    calibrated = f"; calibrated at temperature {record.temperature:.2f}" if record.temperature else ""
-    return f"{record.parameters:,} parameters; {took}; {kept}{calibrated}"
+def effort(result: RunResult) -> str:
+    folds = len(result.best_epochs)
+    kept = f"{folds} folds, each with its best epoch" if folds > 1 else f"weights of epoch {result.best_epochs[0]}"
+    took = f"{counted(result.epochs, 'epoch')} in {result.train_seconds:.1f} s"
+    calibrated = f"; calibrated at temperature {result.temperature:.2f}" if result.temperature else ""
+    return f"{result.parameters:,} parameters; {took}; {kept}{calibrated}"
 
 
-def score_table(record: Record) -> Table:
-    validation = "out of fold\n(used for selection)" if len(record.best_epochs) > 1 else "validation"
-    columns = {validation: record.val, "test": record.test, **record.references}
+def score_table(result: RunResult) -> PageTable:
+    validation = "out of fold\n(used for selection)" if len(result.best_epochs) > 1 else "validation"
+    columns = {validation: result.val, "test": result.test, **result.references}
     columns = {title: scores for title, scores in columns.items() if scores}
     rows = []
     for name in dict.fromkeys(name for scores in columns.values() for name in scores):
         cells = [number(scores.get(name, math.nan)) for scores in columns.values()]
-        if name in record.val_spread:
-            cells[0] += f" ± {number(record.val_spread[name])}"
+        if name in result.val_spread:
+            cells[0] += f" ± {number(result.val_spread[name])}"
         rows.append([name, *cells])
-    return Table(["", *columns], rows)
+    return PageTable(["", *columns], rows)
 
 
-def threshold_sentence(record: Record) -> str:
-    choice = record.threshold
+def threshold_sentence(result: RunResult) -> str:
+    choice = result.threshold
     decision = f'Predicts "{choice["positive"]}" from a probability of {choice["value"]:.4g} ({choice["aim"]}).'
     return f"{decision} {choice['remark']}".strip()
 
 
-def threshold_table(record: Record) -> Table:
-    table, formats = record.threshold["table"], {"threshold": ".4g", "precision": ".3f", "recall": ".3f", "f1": ".3f"}
-    return Table(
+def threshold_table(result: RunResult) -> PageTable:
+    table, formats = result.threshold["table"], {"threshold": ".4g", "precision": ".3f", "recall": ".3f", "f1": ".3f"}
+    return PageTable(
         [name.replace("_", " ") for name in table[0]],
         [[format(value, formats.get(name, ",.10g")) for name, value in row.items()] for row in table],
-        f"Counted on the {held_out_name(record)} rows, never the test rows.",
-        marked=[row["threshold"] for row in table].index(record.threshold["value"]),
+        f"Counted on the {held_out_name(result)} rows, never the test rows.",
+        marked=[row["threshold"] for row in table].index(result.threshold["value"]),
     )

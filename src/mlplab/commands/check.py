@@ -12,24 +12,26 @@ def main(arguments: list[str]) -> int:
     parser.add_argument("--config-dir", "-cd", type=Path, action="append", default=[], help="a folder of your configs")
     options = parser.parse_intermixed_args(arguments)
 
-    from mlplab.config.arguments import for_hydra
-    from mlplab.config.composing import Request, refuse_shadowed
+    from mlplab.config.arguments import hydra_overrides
+    from mlplab.config.composing import CommandLine, refuse_shadowed
 
-    request = Request(tuple(for_hydra(options.overrides)), tuple(str(path.absolute()) for path in options.config_dir))
-    refuse_shadowed(request.config_dirs)
-    config = request.compose()
-    if config["resume"] is not None:
+    command_line = CommandLine(
+        tuple(hydra_overrides(options.overrides)), tuple(str(path.absolute()) for path in options.config_dir)
+    )
+    refuse_shadowed(command_line.config_dirs)
+    config = command_line.compose()
+    if config.resume is not None:
         raise UserError("mlplab check looks at a run before it starts. Give its settings instead of resume.")
 
     import torch
 
     from mlplab.analysis.preflight import preflight
-    from mlplab.training.experiment import Experiment
-    from mlplab.training.jobs import settle
+    from mlplab.training.build import build_module, infer_config
 
-    experiment, failed = Experiment.prepare(*settle(config, request)), False
+    config, data = infer_config(config, command_line)
+    module, failed = build_module([config], [data]), False
     torch.set_num_threads(1)  # the batches are tiny
-    for verdict in preflight(experiment):
+    for verdict in preflight(module, data):
         cure = "" if verdict.passed else f"\n      {verdict.cure}"
         print(f"{'pass' if verdict.passed else 'FAIL'}  {verdict.name}\n      {verdict.detail}{cure}", flush=True)
         failed |= not verdict.passed

@@ -15,7 +15,7 @@ def main(arguments: list[str]) -> int:
     from mlplab.summary import print_report
 
     folder = RunFolder(options.run)
-    folder.read_record()  # a wrong path is refused before the slow imports
+    folder.read_result()  # a wrong path is refused before the slow imports
     if options.full and sys.stderr.isatty():
         print("Training five other models. On a large table this can take a minute.", file=sys.stderr)
     print_report(folder, full=options.full)

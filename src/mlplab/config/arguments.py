@@ -28,13 +28,21 @@ OVERRIDE = re.compile(r"(\+{0,2})([\w.]+)=(.*)", re.DOTALL)
 HOW_TO_SET = "Settings are written KEY=VALUE, without dashes or spaces, such as optimizer.lr=0.1."
 
 
-def for_hydra(arguments: Sequence[str]) -> list[str]:
-    _refuse_unknown_flags(arguments)
-    sweeping = bool({"-m", "--multirun"} & set(arguments))
-    adjusted = [_adjust(argument, sweeping) for argument in arguments]
-    if value_of("resume", arguments) not in (None, "null") and not sweeping:
-        position = next(at for at, argument in enumerate(adjusted) if argument.startswith("resume="))
-        adjusted.insert(position, "hydra.run.dir=.")  # or Hydra would make a new folder beside the resumed one
+def hydra_arguments(arguments: Sequence[str]) -> list[str]:
+    """Prepare a whole command line for Hydra's parser, which takes overrides on one side of the flags only."""
+    options, unknown = get_args_parser().parse_known_intermixed_args(arguments)
+    for argument in unknown:  # Hydra would print its whole usage
+        raise UserError(f"There is no option {argument}. {HOW_TO_SET}")
+    flags = list(arguments)
+    for override in options.overrides:
+        flags.remove(override)
+    return [*hydra_overrides(options.overrides, options.multirun), *flags]
+
+
+def hydra_overrides(overrides: Sequence[str], sweeping: bool = False) -> list[str]:
+    adjusted = [_adjust(override, sweeping) for override in overrides]
+    if value_of("resume", overrides) not in (None, "null") and not sweeping:
+        adjusted.append("hydra.run.dir=.")  # or Hydra would make a new folder beside the resumed one
     return adjusted
 
 
@@ -48,16 +56,8 @@ def key_of(override: str) -> str:
 
 
 def quoted(text: str) -> str:
-    """`text` as the value of an override, with nothing in it resolved or converted."""
+    """Quote `text` as the value of an override, with nothing in it resolved or converted."""
     return QuotedString(re.sub(r"(\\*)\$\{", r"\1\1\\${", text), Quote.single).with_quotes()
-
-
-def _refuse_unknown_flags(arguments: Sequence[str]) -> None:
-    """Hydra's parser would print its whole usage."""
-    if any(argument.startswith("-") for argument in arguments):
-        for argument in get_args_parser().parse_known_args(arguments)[1]:
-            if argument.startswith("-"):
-                raise UserError(f"There is no option {argument}. {HOW_TO_SET}")
 
 
 def _adjust(argument: str, sweeping: bool) -> str:

@@ -1,11 +1,10 @@
-"""From overrides to a plain, checked config."""
+"""From overrides to the typed config."""
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, nullcontext, suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, Self, cast
-from unittest.mock import patch
 
 import hydra
 from hydra.core.global_hydra import GlobalHydra
@@ -16,27 +15,29 @@ from omegaconf.errors import OmegaConfBaseException
 from yaml import YAMLError
 
 from mlplab.config.arguments import key_of, quoted
-from mlplab.config.checks import check
+from mlplab.config.checks import parse_config
 from mlplab.config.explaining import explain
-from mlplab.config.template import Template, split_overrides
+from mlplab.config.schema import Config
+from mlplab.config.template import Template, separate_values
 from mlplab.errors import UserError
-from mlplab.runs.folder import Config
+from mlplab.runs.migrations import migrate_settings
+from mlplab.runs.settings import Settings
 
 _PACKAGE = Path(__file__).parent.parent
 CONF = _PACKAGE / "conf" if (_PACKAGE / "conf").is_dir() else _PACKAGE.parent.parent / "conf"  # a wheel, or a clone
 
 
 @dataclass(frozen=True)
-class Request:
-    """What the user asked for: enough to compose the config again, in any process."""
+class CommandLine:
+    """The overrides and config folders of a run: enough to compose the config again, in any process."""
 
     overrides: tuple[str, ...] = ()
     config_dirs: tuple[str, ...] = ()
     config_name: str = "config"
     packages: tuple[str, ...] = ()  # further places to find options, as pkg://name
     job_overrides: tuple[str, ...] = ()  # what `${hydra:...}` may ask about this job
-    stored: bool = False  # a run's own config.yaml, in which the rows have had their say and no group can be chosen
-    # Requests that are made from one another share this, so a sweep composes once for each choice of groups.
+    stored: bool = False  # a run's own config.yaml, in which nothing is left to infer and no group can be chosen
+    # Command lines that are made from one another share this, so a sweep composes once for each choice of groups.
     templates: dict[tuple[str, ...], Template] = field(default_factory=dict, compare=False, repr=False)
 
     @classmethod
@@ -48,22 +49,21 @@ class Request:
         stored = "task" not in hydra_config.runtime.choices
         return cls(tuple(overrides), folders, hydra_config.job.config_name, packages, stored=stored)
 
-    def over(self, implied: Sequence[str]) -> Self:
-        """With `implied` beneath the user's own overrides."""
+    def with_defaults(self, defaults: Sequence[str]) -> Self:
+        """Add overrides for the keys that the user has not set."""
         typed = set(map(key_of, self.overrides))
-        return replace(self, overrides=(*(o for o in implied if key_of(o) not in typed), *self.overrides))
+        return replace(self, overrides=(*(o for o in defaults if key_of(o) not in typed), *self.overrides))
 
     def compose(self) -> Config:
         with plain_errors():
-            structure, values = split_overrides(self.overrides)
+            structure, values = separate_values(self.overrides)
             if structure not in self.templates:
                 self.templates[structure] = self._template(structure)
-            config = self.templates[structure].filled(values)
-            if config is None:
+            settings = self.templates[structure].filled(values)
+            if settings is None:
                 with self._composed([*self.overrides, *self.job_overrides]) as composed:
-                    config = _resolved(composed, composed.hydra.runtime.choices)
-        check(config, self.overrides)
-        return config
+                    settings = _resolved(composed, composed.hydra.runtime.choices)
+        return parse_config(settings, self.overrides)
 
     def run_dir(self) -> Path:
         with plain_errors(), self._composed(self.overrides) as composed:
@@ -82,30 +82,33 @@ class Request:
         running, current = GlobalHydra.instance().is_initialized(), HydraConfig.instance()
         with nullcontext() if running else hydra.initialize_config_dir(str(CONF), version_base="1.3"):
             composed = hydra.compose(self.config_name, list(overrides), return_hydra_config=True)
-        with nullcontext() if current.cfg else patch.object(current, "cfg", composed):
+        before = current.cfg
+        current.cfg = before or cast(Any, composed)  # `${hydra:...}` looks here
+        try:
             yield composed
+        finally:
+            current.cfg = before
 
 
 def checked(composed: DictConfig, choices: Any, overrides: Sequence[str]) -> Config:
-    config = _resolved(composed, choices)
-    check(config, overrides)
-    return config
+    return parse_config(_resolved(composed, choices), overrides)
 
 
 def _without_hydra(composed: DictConfig) -> DictConfig:
     return OmegaConf.masked_copy(composed, [str(key) for key in composed if key != "hydra"])
 
 
-def _resolved(composed: DictConfig, choices: Any) -> Config:
-    """After this nothing passes through OmegaConf, so text from users' files is never resolved."""
-    config = cast(Config, OmegaConf.to_container(_without_hydra(composed), resolve=True, throw_on_missing=True))
+def _resolved(composed: DictConfig, choices: Any) -> Settings:
+    """Resolve the interpolations. Nothing passes through OmegaConf after this, so text from users' files stays text."""
+    settings = cast(Settings, OmegaConf.to_container(_without_hydra(composed), resolve=True, throw_on_missing=True))
+    if "groups" in settings:  # a run's own config.yaml
+        return migrate_settings(settings)
     # The options chosen name a run better than their contents do.
-    config.setdefault("groups", {k: v for k, v in choices.items() if v and not k.startswith("hydra")})
-    return config
+    return settings | {"groups": {k: v for k, v in choices.items() if v and not k.startswith("hydra")}}
 
 
 def refuse_shadowed(config_dirs: Sequence[str]) -> None:
-    """Hydra would silently prefer the built-in file."""
+    """Refuse a file with the name of a built-in option, which Hydra would silently prefer."""
     for folder in map(Path, config_dirs):
         for file in folder.glob("*/**/*.yaml"):
             if (CONF / file.relative_to(folder)).exists() and folder.resolve() != CONF.resolve():

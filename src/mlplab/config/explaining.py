@@ -1,4 +1,4 @@
-"""Hydra's errors in a line. Its own run to many, and advise a `+` for a misspelt key."""
+"""Hydra's and pydantic's errors in one line each, with the cure."""
 
 import re
 from pathlib import Path
@@ -7,12 +7,13 @@ from typing import Any
 from hydra.errors import MissingConfigException, OverrideParseException
 from omegaconf import OmegaConf
 from omegaconf.errors import ConfigAttributeError, ConfigKeyError, OmegaConfBaseException
+from pydantic import ValidationError
 from yaml import YAMLError
 
 from mlplab.config.arguments import HOW_TO_SET
 from mlplab.errors import first_line, suggest
 from mlplab.extras import how_to_install
-from mlplab.runs.settings import flatten
+from mlplab.runs.settings import flatten, spelled
 
 GLOBAL_PACKAGE = "Start the file with the line `# @package _global_`."
 
@@ -24,7 +25,7 @@ def explain(error: Exception, conf: Path) -> str:
     if isinstance(cause, ConfigAttributeError | ConfigKeyError) and (found := re.search(r"override '(.+?)'", text)):
         return f"There is no setting {found[1]}. {_cure_for_key(found[1], cause, conf)}"
     if isinstance(error, OverrideParseException) and not re.match(r"[^=]+=", error.override):
-        as_file = f" For a file: dataset=table dataset.path={error.override}" * Path(error.override).is_file()
+        as_file = f" For a file: dataset=table dataset.path={error.override}" if Path(error.override).is_file() else ""
         return f"{error.override} is not a setting. {HOW_TO_SET}{as_file}"
     if isinstance(error, MissingConfigException) and error.options and error.missing_cfg_file:
         group, _, option = error.missing_cfg_file.rpartition("/")
@@ -41,8 +42,37 @@ def explain(error: Exception, conf: Path) -> str:
     return " ".join(lines[:2]) + (f" ({first_line(cause)})" if isinstance(cause, OmegaConfBaseException) else "")
 
 
+def explain_invalid(error: ValidationError, settings: Any, prefix: str) -> str:
+    """Name the first invalid setting, and say what it should be."""
+    faults = [(*_locate(fault["loc"], settings), fault) for fault in error.errors()]
+    key, value, first = max(faults, key=lambda found: found[0].startswith(f"{faults[0][0]}."))
+    if first["type"] == "missing":
+        name = first["loc"][-1]
+        if key.startswith(("callbacks.", "logger.")):
+            return f"{key} names no class. Check its spelling, or give it a _target_."
+        return f"The {prefix}{key or 'main'} settings lack {name}. Add that to the option's YAML file."
+    # A setting with several forms has a fault for each. A value out of range says more than a wrong type.
+    own = [fault for other, _, fault in faults if other == key]
+    telling = [fault for fault in own if not fault["type"].endswith(("_type", "literal_error"))] or own
+    wanted = dict.fromkeys(
+        re.sub(r"^\w+ should | or instance of \w+| after validation.*|valid ", "", f["msg"]) for f in telling
+    )
+    cure = " or ".join(wanted).replace(" or be ", " or ").replace("a integer", "a whole number")
+    return f"{prefix}{key}={spelled(value)} is not allowed. It should {cure}."
+
+
+def _locate(location: tuple[int | str, ...], settings: Any) -> tuple[str, Any]:
+    """Find the key and the value at pydantic's location, which also holds the names of a union's members."""
+    keys = []
+    for step in location:
+        if isinstance(settings, dict) and step in settings:
+            keys.append(str(step))
+            settings = settings[step]
+    return ".".join(keys), settings
+
+
 def _cure_for_key(key: str, cause: ConfigAttributeError | ConfigKeyError, conf: Path) -> str:
-    """The dataset that has this key, the same name in another place, or a similar name in this place."""
+    """Suggest the dataset that has this key, the same name in another place, or a similar name in this place."""
     prefix, name = str(cause.full_key).removesuffix(str(cause.key)), key.rpartition(".")[2]
     for option in ("table", "series"):
         if key in _keys(OmegaConf.load(conf / "dataset" / f"{option}.yaml")):

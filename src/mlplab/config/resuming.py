@@ -4,39 +4,39 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from mlplab.config.arguments import key_of
-from mlplab.config.checks import check
+from mlplab.config.checks import parse_config
+from mlplab.config.schema import Config
 from mlplab.errors import UserError
-from mlplab.runs.folder import Config, RunFolder
-from mlplab.runs.settings import flatten
+from mlplab.runs.folder import RunFolder
+from mlplab.runs.settings import Settings, flatten
 
-CHANGEABLE = ("trainer.", "callbacks.", "speed.", "report")  # anything else would make it another experiment
+CHANGEABLE = ("trainer.", "callbacks.", "speed.", "logger", "report")  # anything else would make it another experiment
 
 
-def resumed(typed: Config, overrides: Sequence[str]) -> tuple[Config, RunFolder]:
-    """The stored config with the values that were typed beside `resume`."""
-    path = Path(typed["resume"]).absolute()
+def resumed(config: Config, overrides: Sequence[str]) -> tuple[Config, RunFolder]:
+    """Find the run that `resume` names, and apply the values typed beside it to its stored config."""
+    path = Path(config.resume or "").absolute()
     folder = RunFolder(path.parent.parent if path.suffix == ".ckpt" else path)
-    config = folder.read_config()
+    typed, stored = config.to_dict(), folder.read_settings()
     for key in set(map(key_of, overrides)) - {"resume"}:
         if not key.startswith(CHANGEABLE):
-            if _setting(typed, key) == _setting(config, key):
+            if _setting(typed, key) == _setting(stored, key):
                 continue  # the first command may be repeated, with `resume` added
             raise UserError(
-                f"A resumed run keeps its own {key}. Only trainer.KEY, callbacks.KEY, speed.KEY and report can change."
+                f"A resumed run keeps its own {key}. Only trainer, callbacks, logger, speed and report can change."
             )
         *parents, name = key.split(".")
-        source, target = typed, config
+        source, target = typed, stored
         for parent in parents:
             source = source[parent]
             target[parent] = target.get(parent) or dict(source)
             target = target[parent]
         target[name] = source.get(name)
-    check(config, ())
-    return config, folder
+    return parse_config(stored), folder
 
 
-def _setting(config: Config, key: str) -> object:
-    """For a group, the option that was chosen."""
+def _setting(config: Settings, key: str) -> object:
+    """Return the values under a key or, for a group, the option that was chosen."""
     if key in config["groups"]:
         return config["groups"][key]
     return {name: value for name, value in flatten(config).items() if f"{name}.".startswith(f"{key}.")}

@@ -10,14 +10,14 @@ from typing import Any, Self
 from hydra.core.override_parser.overrides_parser import OverridesParser
 
 from mlplab.config.arguments import key_of
-from mlplab.runs.folder import Config
+from mlplab.runs.settings import Settings
 
 PLAIN_VALUE = re.compile(r"(seed|folds|(?!hydra\.)\w+(\.\w+)+)=[^{?]*")  # no group, dict, interpolation or `???`
 REFERENCE = re.compile(r"\$\{(\w[\w.]*)\}")
 
 
-def split_overrides(overrides: Sequence[str]) -> tuple[tuple[str, ...], dict[str, Any]]:
-    """Those that only Hydra can apply, and the values of the others by their keys."""
+def separate_values(overrides: Sequence[str]) -> tuple[tuple[str, ...], dict[str, Any]]:
+    """Separate the overrides that only Hydra can apply from the plain values, which are returned by key."""
     keys = list(map(key_of, overrides))
     order_matters = len(set(keys)) < len(keys) or any(o.startswith("~") or "={" in o for o in overrides)
     plain = [
@@ -33,17 +33,17 @@ def _parsed(override: str) -> Any:
 
 @dataclass(frozen=True)
 class Template:
-    config: Config | None  # None where no value can be written in
+    config: Settings | None  # None where no value can be written in
     referred_to: tuple[str, ...] = ()  # by interpolations, which have been resolved already
 
     @classmethod
-    def of(cls, resolved: Config, unresolved: object) -> Self:
+    def of(cls, resolved: Settings, unresolved: object) -> Self:
         text = repr(unresolved)
         references = tuple(REFERENCE.findall(text))
         return cls(resolved if len(references) == text.count("${") else None, references)
 
-    def filled(self, values: Mapping[str, Any]) -> Config | None:
-        """What Hydra would compose with these values, or None if only Hydra can tell."""
+    def filled(self, values: Mapping[str, Any]) -> Settings | None:
+        """Return what Hydra would compose with these values, or None if only Hydra can tell."""
         config = copy.deepcopy(self.config)
         for key, value in values.items():
             *parents, name = key.split(".")

@@ -1,63 +1,29 @@
-"""What every dataset shares: raw rows, their splits, and the loaders."""
+"""The base of every dataset: raw rows, their splits, and the loaders."""
 
-import hashlib
-import json
-from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
 
 import numpy as np
-import torch
-from lightning.pytorch import LightningDataModule
+from lightning.pytorch import LightningDataModule, Trainer
+from lightning.pytorch.trainer.states import TrainerStatus
 from lightning.pytorch.utilities.seed import isolate_rng
-from numpy.typing import ArrayLike
 
-from mlplab.data.arrays import as_inputs, as_targets
-from mlplab.data.batches import Feed, TrainBatches, ValidationBatches
-from mlplab.data.positive import with_positive
+from mlplab.config.schema import Config
+from mlplab.data.folds import Fold, PreparedData
+from mlplab.data.loaders import EvalLoader, TrainLoader
+from mlplab.data.rows import Rows
 from mlplab.data.seeding import seed_globally
 from mlplab.data.splits import Split, deal_folds, hold_out
 from mlplab.errors import UserError
-from mlplab.nn.heads import Outcome
+from mlplab.nn.heads import Outcome, default_head
 from mlplab.nn.model import Part
 from mlplab.nn.scaling import Scaler
 from mlplab.tables.schema import Schema
 
-
-@dataclass
-class Rows:
-    """A whole dataset, unscaled. The last `given_test_rows` rows are a test set that came with it."""
-
-    schema: Schema
-    inputs: torch.Tensor  # (rows, input columns)
-    targets: torch.Tensor  # (rows, target columns): class codes or numbers
-    given_test_rows: int = 0
-    swapped: bool = False  # the two classes changed places, to put the positive second
-
-    @classmethod
-    def of(cls, schema: Schema, inputs: ArrayLike, targets: ArrayLike, given_test_rows: int = 0) -> "Rows":
-        """From arrays, tensors, lists or DataFrames. A class is given by its code, or by its name if that is text."""
-        raw, truth = as_inputs(inputs, schema), as_targets(targets, schema)
-        if len(raw) != len(truth):
-            raise UserError(f"There are {len(raw):,} rows of inputs and {len(truth):,} of targets. Give each row both.")
-        if not 0 <= given_test_rows < len(raw):
-            raise UserError(f"given_test_rows={given_test_rows} must count some of the {len(raw):,} rows, not all.")
-        return cls(schema, torch.from_numpy(raw), torch.from_numpy(truth), given_test_rows)
-
-    @cached_property
-    def digest(self) -> str:
-        """Not of the whole schema, or a release that gives it a field would disown every earlier run."""
-        columns = [(each.name, each.kind, each.categories) for each in (*self.schema.inputs, *self.schema.targets)]
-        digest = hashlib.sha256(json.dumps([columns, self.given_test_rows]).encode())
-        for tensor in (self.inputs, self.targets):
-            digest.update(tensor.contiguous().numpy().data)
-        return digest.hexdigest()[:16]
+__all__ = ["DataModule", "Rows"]
 
 
 class DataModule(LightningDataModule):
     """A dataset is a subclass that implements `load`. Sizes under 1 are shares of the rows, others are counts."""
-
-    feed: Feed  # set once each member's preprocessing has been fitted
 
     def __init__(
         self,
@@ -75,18 +41,24 @@ class DataModule(LightningDataModule):
         self.test_size = test_size
         self.split_seed = split_seed
         self.positive = positive
+        self.prepared: PreparedData | None = None
 
     def load(self) -> Rows:
         raise NotImplementedError
 
     @cached_property
     def rows(self) -> Rows:
+        self.prepare_data()  # the schema is wanted before any Trainer calls it
         with isolate_rng(include_cuda=False):
             seed_globally(0)  # every job of a sweep, and the report, must see the same generated rows
             rows = self.load()
         if not isinstance(rows, Rows):
             raise UserError(f"{type(self).__name__}.load must return Rows.of(schema, inputs, targets).")
-        return with_positive(rows, self.positive)
+        return rows if self.positive is None else rows.with_positive(str(self.positive))
+
+    @cached_property
+    def schema(self) -> Schema:
+        return self.rows.schema
 
     @cached_property
     def strata(self) -> np.ndarray:
@@ -104,7 +76,7 @@ class DataModule(LightningDataModule):
         return hold_out(everything, self.strata, self.test_size, self.split_seed, "dataset.test_size").val
 
     def splits(self, folds: int) -> list[Split]:
-        """The rows outside the test set, divided once for each member."""
+        """Divide the rows outside the test set, once for each fold."""
         rows = np.delete(np.arange(len(self.rows.inputs)), self.test_rows)
         if folds > 1:
             return deal_folds(rows, self.strata, folds, self.split_seed)
@@ -113,21 +85,51 @@ class DataModule(LightningDataModule):
     def preprocessor(self) -> Part:
         return Part(Scaler, {"method": self.scaling})
 
+    def fit_folds(self, folds: int, head: Part) -> list[Fold]:
+        return [Fold.fit(self.rows, split, self.test_rows, self.preprocessor(), head) for split in self.splits(folds)]
+
     def description(self) -> str:
-        """What the user should know about the rows before training."""
+        """Describe what the user should know about the rows before training."""
         return ""
 
     def references(self, test: Outcome) -> dict[str, Outcome]:
-        """Further outcomes to score beside the test rows, such as a baseline's."""
+        """Return further outcomes to score beside the test rows, such as a baseline's."""
         return {}
 
-    def implied_overrides(self, config: dict[str, Any]) -> list[str]:
-        """Overrides that follow from the rows, such as the task. The user's own win over them."""
+    def implied_overrides(self, config: Config) -> list[str]:
+        """Return the overrides that follow from the rows, such as the task. The user's own win over them."""
         return []
 
-    def train_dataloader(self) -> TrainBatches:
-        assert self.trainer
-        return TrainBatches(self.feed, self.batch_size, self.trainer)
+    def prepare_data(self) -> None:
+        """Download what `load` reads. Most datasets have nothing to fetch."""
 
-    def val_dataloader(self) -> ValidationBatches:
-        return ValidationBatches(self.feed)
+    def setup(self, stage: str | None = None) -> None:
+        """Load the rows and set the test rows aside."""
+        _ = self.test_rows
+
+    def teardown(self, stage: str | None = None) -> None:
+        self.prepared = None  # it may hold the device's memory
+
+    def train_dataloader(self) -> TrainLoader:
+        return TrainLoader(self.prepared_data(), self.batch_size, self._running_trainer())
+
+    def val_dataloader(self) -> EvalLoader:
+        prepared = self.prepared_data()
+        return EvalLoader(prepared, [fold.val for fold in prepared.folds], self._running_trainer())
+
+    def test_dataloader(self) -> EvalLoader:
+        prepared = self.prepared_data()
+        return EvalLoader(prepared, [fold.test for fold in prepared.folds], self._running_trainer())
+
+    def predict_dataloader(self) -> EvalLoader:
+        return self.test_dataloader()
+
+    def prepared_data(self) -> PreparedData:
+        """Return what the loaders serve. The preprocessing is fitted here, unless an MLPModule has brought its own."""
+        if self.prepared is None:
+            folds = self.fit_folds(1, Part(default_head(self.rows.schema)))
+            self.prepared = PreparedData(self.preprocessor(), folds, seeds=[self.split_seed])
+        return self.prepared
+
+    def _running_trainer(self) -> Trainer | None:
+        return self.trainer if self.trainer and self.trainer.state.status == TrainerStatus.RUNNING else None

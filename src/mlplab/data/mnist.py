@@ -34,7 +34,6 @@ class MNIST(DataModule):
         fetch(self.url, list(map(RemoteFile, names, self.checksums)), f"{self.source.__name__}/raw")
 
     def load(self) -> Rows:
-        self.prepare_data()
         train, test = (self.source(cache_folder(), train=train) for train in (True, False))
         images, labels = torch.cat([train.data, test.data]), torch.cat([train.targets, test.targets])
         return Rows.of(image_schema(self.image, "label", self.classes), images, labels, given_test_rows=len(test))

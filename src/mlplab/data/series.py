@@ -7,7 +7,7 @@ import numpy as np
 import polars as pl
 import torch
 
-from mlplab.data.table_base import FEWEST_ROWS, FileDataModule, FileRows, chosen, read_times, usable_rows
+from mlplab.data.table.files import MIN_ROWS, FileDataModule, FileRows, chosen, read_times, usable_rows
 from mlplab.errors import UserError
 from mlplab.nn.forecasting import WindowScaler
 from mlplab.nn.heads import Outcome
@@ -20,15 +20,16 @@ from mlplab.tables.labelled import find_targets
 from mlplab.tables.names import listed
 from mlplab.tables.notation import Notation
 from mlplab.tables.numbers import plain_numbers
-from mlplab.tables.schema import Column, Schema, Series, numeric_columns
+from mlplab.tables.schema import Column, Schema, numeric_columns
+from mlplab.tables.schema import Series as SeriesSchema
 from mlplab.tables.windows import lagged
 
 BASELINE = "repeat last value"
 
 
-class Windows(FileDataModule):
-    def __init__(self, window: int = 24, **settings: Any) -> None:
-        super().__init__(**settings)
+class Series(FileDataModule):
+    def __init__(self, *file_and_target: Any, window: int = 24, **settings: Any) -> None:
+        super().__init__(*file_and_target, **settings)
         self.window = window
 
     def load(self) -> FileRows:
@@ -42,13 +43,13 @@ class Windows(FileDataModule):
 
         kept, left_out = usable_rows(values[:, None], times)
         usable = np.isin(order, kept) & ~np.isnan(windows[:, -1])
-        if usable.sum() < FEWEST_ROWS:
+        if usable.sum() < MIN_ROWS:
             raise UserError(
-                f"dataset.window={self.window} needs {self.window + FEWEST_ROWS} values, and {target.name!r} has "
+                f"dataset.window={self.window} needs {self.window + MIN_ROWS} values, and {target.name!r} has "
                 f"{len(kept)}. Shorten the window, or add rows."
             )
         lags = numeric_columns(f"{target.name}_lag_{steps}" for steps in range(1, self.window + 1))
-        schema = Schema(lags, (target,), file_columns=tuple(frame.columns), series=Series(time))
+        schema = Schema(lags, (target,), file_columns=tuple(frame.columns), series=SeriesSchema(time))
         task = ("task", f"forecast {target.name} one row ahead from its last {self.window} values")
         return FileRows(
             schema,
@@ -67,7 +68,7 @@ class Windows(FileDataModule):
         return notation.remember(column, values), values
 
     def _only_date(self, frame: pl.DataFrame) -> str | None:
-        """A file may list its newest row first, so a date column is used without being named."""
+        """Find the only date column, which is used unasked since a file may list its newest row first."""
         others = (cells for cells in frame.head(1000) if plain_numbers(cells) is None and not cells.dtype.is_nested())
         dates = [cells.name for cells in others if as_date(cells, self.options)]
         if len(dates) > 1:
@@ -83,7 +84,7 @@ class Windows(FileDataModule):
 
 
 def _oldest_first(times: np.ndarray) -> np.ndarray:
-    """The rows that have a time. Rows of one time keep their order, or reverse it if the whole file runs backwards."""
+    """Sort the rows that have a time. Ties keep their order, or reverse it if the whole file runs backwards."""
     rows = np.flatnonzero(~np.isnan(times))
     steps = np.diff(times[rows])
     rows = rows[::-1] if (steps <= 0).all() and steps.any() else rows

@@ -16,13 +16,13 @@ class Split:
 
 
 def _dealing_order(strata: np.ndarray, seed: int) -> np.ndarray:
-    """Positions, shuffled within each stratum and sorted by stratum: any even sample of them is stratified."""
+    """Sort positions by stratum, shuffled within each, so that any even sample of them is stratified."""
     shuffled = np.random.default_rng(seed).permutation(len(strata))
     return shuffled[np.argsort(strata[shuffled], kind="stable")]
 
 
 def hold_out(rows: np.ndarray, strata: np.ndarray, size: float, seed: int, setting: str) -> Split:
-    """Sets aside a share of the rows, or that many of them, in proportion from each stratum.
+    """Set aside a share of the rows, or that many of them, in proportion from each stratum.
 
     Unlike scikit-learn's splitters this accepts a class of one or two rows, and always keeps one to train on.
     """
@@ -38,7 +38,7 @@ def hold_out(rows: np.ndarray, strata: np.ndarray, size: float, seed: int, setti
 
 
 def deal_folds(rows: np.ndarray, strata: np.ndarray, folds: int, seed: int) -> list[Split]:
-    """Stratified folds whose sizes differ by at most one row."""
+    """Make stratified folds whose sizes differ by at most one row."""
     if folds > len(rows):
         raise UserError(f"folds={folds} needs as many rows, and there are {len(rows)}. Lower it, or add rows.")
     fold_of = np.empty(len(rows), dtype=int)

@@ -19,7 +19,7 @@ from mlplab.extras import import_extra
 from mlplab.inference.forward import predict_values
 from mlplab.inference.frames import is_pandas, to_frame
 from mlplab.inference.picture_paths import is_picture, is_picture_or_folder
-from mlplab.runs.record import Scores, defined
+from mlplab.runs.result import Scores, defined
 from mlplab.runs.saved_model import SavedModel, load_model
 from mlplab.tables.cells import bad_cell
 from mlplab.tables.encoding import encode_inputs, encode_targets

@@ -32,7 +32,7 @@ class Head(nn.Module):
         """Learn what `encode` needs from the training rows' targets."""
 
     def encode(self, targets: Tensor) -> Tensor:
-        """Raw targets as the loss takes them."""
+        """Turn raw targets into what the loss takes."""
         return targets.float()
 
     def decode(self, encoded: Tensor) -> Tensor:
@@ -149,3 +149,12 @@ class RegressionHead(Head):
 
     def forward(self, outputs: Tensor) -> Tensor:
         return self.decode(outputs)
+
+
+def default_head(schema: Schema) -> type[Head]:
+    """Choose the head that the schema's targets call for."""
+    if not schema.classes:
+        return RegressionHead
+    if len(schema.targets) > 1:
+        return MultilabelHead
+    return BinaryHead if len(schema.classes) == 2 else MulticlassHead

@@ -12,7 +12,7 @@ from mlplab.nn.heads import Head
 from mlplab.nn.scaling import Preprocessor
 from mlplab.tables.schema import Schema
 
-ROWS_AT_ONCE = 2048  # bounds the activations' memory, and keeps them in the processor's cache
+ROWS_AT_ONCE = 2048  # bounds the activations' memory, and keeps them in the CPU's cache
 
 
 @dataclass(frozen=True)
@@ -22,10 +22,10 @@ class Part:
     make: Callable[..., Any]
     settings: Mapping[str, Any] = field(default_factory=dict)
 
-    def build(self, *arguments: Any, **on_offer: Any) -> Any:
-        """Of the values on offer, `make` gets those that its signature names."""
-        wanted = inspect.signature(self.make).parameters if on_offer else {}
-        return self.make(*arguments, **{**{k: v for k, v in on_offer.items() if k in wanted}, **self.settings})
+    def build(self, *arguments: Any, **offered: Any) -> Any:
+        """Call `make` with its settings, and with those of the offered values that its signature names."""
+        wanted = inspect.signature(self.make).parameters if offered else {}
+        return self.make(*arguments, **{**{k: v for k, v in offered.items() if k in wanted}, **self.settings})
 
 
 class Member(nn.Module):
@@ -70,7 +70,7 @@ class Model(nn.Module):
 
     @property
     def head(self) -> Head:
-        """Every member's head decides alike."""
+        """The first member's head. They all decide alike."""
         return self.members[0].head
 
     def forward(self, raw: Tensor) -> Tensor:
@@ -83,7 +83,7 @@ def average(values: Sequence[Tensor]) -> Tensor:
 
 @torch.no_grad()
 def in_chunks(function: Callable[[Tensor], Tensor], rows: Tensor) -> Tensor:
-    """`function(rows)` in bounded memory."""
+    """Compute `function(rows)` in bounded memory."""
     first, *rest = rows.split(ROWS_AT_ONCE)
     start = function(first)
     if not rest:

@@ -8,7 +8,7 @@ from pathlib import Path
 
 @contextmanager
 def blaming(path: Path) -> Iterator[None]:
-    """A failed write names no file, or else a temporary one that the user has never heard of."""
+    """Name this path in any OSError, which would name no file or a temporary one."""
     try:
         yield
     except OSError as error:
@@ -18,7 +18,7 @@ def blaming(path: Path) -> Iterator[None]:
 
 @contextmanager
 def replacing(path: Path) -> Iterator[Path]:
-    """Yields a path to write, which takes the place of `path` if the block ends without an error."""
+    """Yield a path to write, which takes the place of `path` if the block ends without an error."""
     partial = path.with_name(f".{path.name}.{uuid.uuid4().hex[:8]}.partial")
     try:
         with blaming(path):
@@ -31,7 +31,7 @@ def replacing(path: Path) -> Iterator[Path]:
 
 
 def remove_partial_files(folder: Path) -> None:
-    """A kill leaves them behind. Only for whoever holds the folder's lock."""
+    """Remove what a kill left behind. The caller must hold the folder's lock."""
     for partial in folder.glob(".*.????????.partial"):
         partial.unlink()
 

@@ -11,7 +11,7 @@ from mlplab.runs.folder import EVENTS
 
 
 class EventFile:
-    """In place of TensorBoard's EventFileWriter, whose queue a kill would lose and whose thread prints its faults."""
+    """Appends each event at once. A kill would lose the stock writer's queue, and its thread prints its faults."""
 
     def __init__(self, folder: Path, suffix: str = "") -> None:
         self.path = folder / f"{EVENTS}{time.time():.6f}{suffix}"  # readers take them in this order
@@ -20,6 +20,3 @@ class EventFile:
     def add_event(self, event: Event) -> None:
         with blaming(self.path), self.path.open("ab") as file:
             RecordWriter(file).write(event.SerializeToString())
-
-    def get_logdir(self) -> str:
-        return str(self.path.parent)

@@ -11,11 +11,13 @@ from filelock import FileLock, Timeout
 
 from mlplab.errors import UserError
 from mlplab.runs import atomic
-from mlplab.runs.record import Record
+from mlplab.runs.migrations import migrate_settings
+from mlplab.runs.result import RunResult
+from mlplab.runs.settings import Settings
 
-Config = dict[str, Any]
 LOCK = ".lock"
 EVENTS = "events.out.tfevents."  # how the names of TensorBoard's files start
+FIGURES = ".figures"  # how the name of the one with the report's figures ends
 DESCRIPTION = "model.json"
 
 
@@ -28,12 +30,16 @@ class RunFolder:
         return self.path / "config.yaml"
 
     @property
-    def record_file(self) -> Path:
+    def result_file(self) -> Path:
         return self.path / "metrics.json"
 
     @property
     def log_file(self) -> Path:
         return self.path / "train.log"
+
+    @property
+    def curves_file(self) -> Path:
+        return self.path / "curves.jsonl"
 
     @property
     def model(self) -> Path:
@@ -52,32 +58,32 @@ class RunFolder:
         return self.path / "checkpoints" / "last.ckpt"
 
     def holds_run(self) -> bool:
-        """Weights count too, or a new run would go on from another's checkpoint, or replace its model."""
+        """Tell whether a new run here would replace a config or a model, or go on from another's checkpoint."""
         return self.config_file.exists() or self.holds_weights()
 
     def holds_weights(self) -> bool:
         return self.last_checkpoint.exists() or (self.model / DESCRIPTION).exists()
 
-    def read_config(self) -> Config:
+    def read_settings(self) -> Settings:
         config = self._read(self.config_file, _parse_config, "Restore it from a copy, or train again.")
-        return _replace_text(config, r"\${", "${")
+        return migrate_settings(_replace_text(config, r"\${", "${"))
 
-    def write_config(self, config: Config) -> None:
-        escaped = _replace_text(config, "${", r"\${")  # or Hydra, given this file, would resolve a user's text
+    def write_settings(self, settings: Settings) -> None:
+        escaped = _replace_text(settings, "${", r"\${")  # or Hydra, given this file, would resolve a user's text
         escaped["groups"] = escaped.pop("groups", {})
         atomic.write_text(
             self.config_file, yaml.dump(escaped, None, yaml.CSafeDumper, sort_keys=False, allow_unicode=True)
         )
 
-    def read_record(self) -> Record:
-        return self._read(self.record_file, Record.from_json, "Resume the run to write it again.")
+    def read_result(self) -> RunResult:
+        return self._read(self.result_file, RunResult.from_json, "Resume the run to write it again.")
 
-    def write_record(self, record: Record) -> None:
-        atomic.write_text(self.record_file, record.to_json())
+    def write_result(self, result: RunResult) -> None:
+        atomic.write_text(self.result_file, result.to_json())
 
     @contextmanager
     def locked(self) -> Iterator[None]:
-        """Keeps other processes out. The system lets go when this one dies, however it dies."""
+        """Keep other processes out. The system lets go when this one dies, however it dies."""
         self.path.mkdir(parents=True, exist_ok=True)
         try:
             with atomic.blaming(self.path):
@@ -89,12 +95,12 @@ class RunFolder:
                 atomic.remove_partial_files(own)
             yield
 
-    def remove_curves(self) -> None:
-        for file in self.path.glob(f"{EVENTS}*"):
+    def remove_event_files(self) -> None:
+        for file in [*self.path.glob(f"{EVENTS}*"), *self.path.glob(f"final/{EVENTS}*")]:
             file.unlink()
 
     def remove_if_empty(self) -> None:
-        """Hydra makes the folder before a config can be refused."""
+        """Remove the folder that Hydra made for a config that was then refused."""
         with suppress(OSError):
             if [file.name for file in self.path.iterdir()] == [LOCK]:
                 with FileLock(self.path / LOCK, blocking=False):
@@ -111,7 +117,7 @@ class RunFolder:
             raise UserError(f"{file} is damaged. {cure}") from None
 
 
-def _parse_config(text: str) -> Config:
+def _parse_config(text: str) -> Settings:
     config = {**yaml.load(text, yaml.CSafeLoader)}
     if not isinstance(config.get("groups"), dict):  # it is written last, and YAML that was cut short still parses
         raise ValueError

@@ -12,7 +12,7 @@ from mlplab.errors import UserError, first_line, suggest
 
 
 def locate(path: str, key: str) -> Any:
-    """The class or function that `module.name` names. `key` is the setting that gave the path."""
+    """Import the class or function that `module.name` names. `key` is the setting that gave the path."""
     module_name, _, name = str(path).rpartition(".")
     if not (module_name and _is_dotted(str(path))):
         raise UserError(f"{key}={path} names no class or function. Write MODULE.NAME, such as my_file.MyClass.")
@@ -25,7 +25,7 @@ def locate(path: str, key: str) -> Any:
 
 
 def parts_in(names: Iterable[str]) -> list[Callable[..., Any]]:
-    """The classes and functions of these `.py` files or modules, which the user has named on the command line."""
+    """Collect the classes and functions of these `.py` files or modules, which the user has named."""
     return [part for name in names for part in vars(_named_module(name)).values() if callable(part)]
 
 
@@ -60,6 +60,6 @@ def _imported(name: str, wanted_by: str) -> ModuleType:
 
 
 def _search_also(folder: Path) -> None:
-    """Last, so that no file there can stand in for an installed package."""
+    """Add a folder to the import path: last, so that no file there can stand in for an installed package."""
     if str(folder) not in sys.path:
         sys.path.append(str(folder))

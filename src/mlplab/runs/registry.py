@@ -1,6 +1,6 @@
 """The code that a saved model may name. A name selects from this list; it is never a path to import."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from importlib import import_module
 from typing import Any
 
@@ -23,12 +23,16 @@ _OUTSIDE = "plugin:"
 
 
 def name_of(part: Callable[..., Any]) -> str:
-    """The prefix keeps a user's class called MLP from being loaded as the built-in one."""
+    """Name a part. A prefix keeps a user's class called MLP from being loaded as the built-in one."""
     name = getattr(part, "__name__", type(part).__name__)
     return name if name in BUILT_IN.get(getattr(part, "__module__", ""), ()) else _OUTSIDE + name
 
 
-def find(name: str) -> Callable[..., Any]:
+def find(name: str, given: Sequence[Callable[..., Any]] = ()) -> Callable[..., Any]:
+    """Look among the given parts, the built-in ones, and those that installed packages register."""
+    for part in given:
+        if name_of(part) == name:
+            return part
     for module, names in BUILT_IN.items():
         if name in names:
             return getattr(import_module(module), name)

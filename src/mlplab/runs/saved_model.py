@@ -33,7 +33,7 @@ class SavedModel:
 
 
 def check_saveable(blueprint: Blueprint) -> None:
-    """To be called before training, so that a model is never lost to a setting that JSON cannot hold."""
+    """Refuse a setting that JSON cannot hold, so that it costs no trained model."""
     for role in PARTS:
         for name, value in getattr(blueprint, role).settings.items():
             try:
@@ -56,7 +56,7 @@ def save_model(folder: Path, model: Model, metrics: Mapping[str, Callable[..., f
         "weights_sha256": hashlib.sha256(weights).hexdigest(),
         "schema": model.blueprint.schema.to_json(),
     }
-    folder.mkdir(exist_ok=True)
+    folder.mkdir(parents=True, exist_ok=True)
     # Both files are written before either replaces an earlier model, so a full disk costs nothing.
     with atomic.replacing(folder / DESCRIPTION) as new_description, atomic.replacing(folder / WEIGHTS) as new_weights:
         new_weights.write_bytes(weights)
@@ -64,7 +64,7 @@ def save_model(folder: Path, model: Model, metrics: Mapping[str, Callable[..., f
 
 
 def load_model(path: Path, parts: Sequence[Callable[..., Any]] = ()) -> SavedModel:
-    """`path` is a run folder or its `model/`. `parts` are outside classes and metrics that have no entry point."""
+    """Load from a run folder or its `model/`. `parts` are outside classes and metrics that have no entry point."""
     folder = path if (path / DESCRIPTION).exists() else path / "model"
     if not (folder / DESCRIPTION).exists():
         cure = (
@@ -88,7 +88,7 @@ def load_model(path: Path, parts: Sequence[Callable[..., Any]] = ()) -> SavedMod
 
 
 def _cure(folder: Path, effect: str) -> str | None:
-    """For a model that is still in its run folder."""
+    """Advise resuming, for a model that is still in its run folder."""
     run = RunFolder(folder.parent)
     if run.model == folder and run.config_file.exists():
         return f"`mlplab train resume={shlex.quote(str(run.path))}` {effect}."
@@ -97,7 +97,7 @@ def _cure(folder: Path, effect: str) -> str | None:
 
 def _find(name: str, parts: Sequence[Callable[..., Any]]) -> Callable[..., Any]:
     try:
-        return next((part for part in parts if registry.name_of(part) == name), None) or registry.find(name)
+        return registry.find(name, parts)
     except UserError as error:
         raise UserError(f"{error} In Python, hand it over: mlplab.load(RUN, {name.rpartition(':')[2]}).") from None
 

@@ -8,7 +8,7 @@ from contextlib import contextmanager
 from rich.console import Console
 from rich.progress import BarColumn, Progress, TextColumn, TimeElapsedColumn
 
-from mlplab.analysis.comparison import Comparison, Run, compare
+from mlplab.analysis.comparison import Comparison, StoredRun, compare
 from mlplab.analysis.comparison_table import as_text
 from mlplab.errors import UserError
 from mlplab.interrupts import Interrupted
@@ -16,7 +16,7 @@ from mlplab.runs.folder import RunFolder
 from mlplab.summary import shown
 from mlplab.sweeps.engine import Halted
 
-MOST_ROWS = 15
+MAX_ROWS = 15
 
 
 def note(text: str) -> None:
@@ -25,7 +25,7 @@ def note(text: str) -> None:
 
 @contextmanager
 def progress_bar(title: str, total: int) -> Iterator[Callable[..., None]]:
-    """Yields `show(done, partly_done, remark)`. No thread draws it, because this process forks."""
+    """Yield `show(done, partly_done, remark)`. No thread draws it, because this process forks."""
     console = Console(stderr=True)
     columns = TextColumn("{task.description}"), BarColumn(), TimeElapsedColumn(), TextColumn("{task.fields[remark]}")
     bar = Progress(
@@ -60,8 +60,8 @@ def telling_how_to_continue(folder: RunFolder) -> Iterator[None]:
         raise UserError(f"{error}\n{advice}") from error
 
 
-def print_results(runs: Sequence[Run], folder: RunFolder) -> Comparison:
+def print_results(runs: Sequence[StoredRun], folder: RunFolder) -> Comparison:
     comparison = compare(runs, folder.path)
-    print(as_text(comparison, most_rows=MOST_ROWS))
+    print(as_text(comparison, most_rows=MAX_ROWS))
     print(f"\nSweep folder: {shown(folder)}", flush=True)
     return comparison

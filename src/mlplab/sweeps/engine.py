@@ -17,7 +17,7 @@ class Halted(UserError):
 
 @dataclass(eq=False)
 class Task:
-    """`function(*arguments, report)`, where `report(share)` tells how much is done."""
+    """A call of `function(*arguments, report)`, where `report(share)` tells how much is done."""
 
     function: Callable[..., Any]
     arguments: tuple[Any, ...]
@@ -36,7 +36,7 @@ class Lost:
 
 
 def attempt(task: Task, report: Callable[[float], None]) -> Any:
-    """In a worker: the task's result, or why there is none."""
+    """Run a task in a worker, and return its result or why there is none."""
     try:
         return task.function(*task.arguments, report)
     except Exception as error:
@@ -48,10 +48,10 @@ class Engine(Protocol):
     gpus: int
 
     def submit(self, task: Task) -> None:
-        """Tasks start in this order, as threads, GPUs and memory allow."""
+        """Queue a task. They start in this order, as threads, GPUs and memory allow."""
 
     def collect(self) -> list[tuple[Task, Any]]:
-        """The tasks that have ended, with their results. Waits a moment at most."""
+        """Return the tasks that have ended, with their results, after a moment's wait at most."""
 
 
 def ended(engine: Engine) -> Iterator[tuple[Task, Any]]:

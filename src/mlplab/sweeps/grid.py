@@ -9,15 +9,15 @@ from hydra.core.override_parser.types import Override, RangeSweep
 from hydra.core.utils import JobReturn, JobStatus
 from hydra.plugins.launcher import Launcher
 
-from mlplab.analysis.comparison import Run, load_run
+from mlplab.analysis.comparison import StoredRun, load_run
 from mlplab.errors import UserError, describe
 from mlplab.plurals import counted
 from mlplab.runs.folder import RunFolder
-from mlplab.runs.record import Record
+from mlplab.runs.result import RunResult
 from mlplab.sweeps.display import print_results, telling_how_to_continue
 from mlplab.sweeps.planning import Sweep, refuse_if_none_can_run
 
-MOST_JOBS = 100_000
+MAX_JOBS = 100_000
 
 
 def run_grid(sweep: Sweep, arguments: Sequence[str], launcher: Launcher) -> None:
@@ -37,30 +37,30 @@ def run_grid(sweep: Sweep, arguments: Sequence[str], launcher: Launcher) -> None
 
 def _combinations(overrides: Sequence[Override]) -> list[tuple[str, ...]]:
     axes = {override.get_key_element(): choices(override) for override in overrides}
-    if math.prod(map(len, axes.values())) > MOST_JOBS:
-        raise UserError(f"This sweep has more than {MOST_JOBS:,} jobs. Narrow it, or sample it with search=optuna.")
+    if math.prod(map(len, axes.values())) > MAX_JOBS:
+        raise UserError(f"This sweep has more than {MAX_JOBS:,} jobs. Narrow it, or sample it with search=optuna.")
     return list(itertools.product(*axes.values()))
 
 
 def choices(override: Override) -> list[str]:
-    """The overrides that one stands for."""
+    """List the overrides that one stands for."""
     if not override.is_sweep_override():
         return [str(override.input_line)]
     if not override.is_discrete_sweep():
         raise UserError(f"{override.input_line} is a range to search. Add search=optuna, or list the values.")
-    values = list(itertools.islice(override.sweep_string_iterator(), MOST_JOBS + 1))
+    values = list(itertools.islice(override.sweep_string_iterator(), MAX_JOBS + 1))
     if not values:
         raise UserError(f"{override.input_line} has no values. Give it at least one.")
-    if len(values) > MOST_JOBS:
-        raise UserError(f"{override.input_line} has more than {MOST_JOBS:,} values. Narrow it, or search an interval.")
+    if len(values) > MAX_JOBS:
+        raise UserError(f"{override.input_line} has more than {MAX_JOBS:,} values. Narrow it, or search an interval.")
     if isinstance(span := override.value(), RangeSweep) and float in map(type, (span.start, span.stop, span.step)):
         values = [repr(float(f"{float(value):.12g}")) for value in values]  # or 0.3 would be 0.30000000000000004
     return [f"{override.get_key_element()}={value}" for value in values]
 
 
-def _run_of(result: JobReturn) -> Run:
+def _run_of(result: JobReturn) -> StoredRun:
     folder = RunFolder(Path(result.hydra_cfg.hydra.runtime.output_dir if result.hydra_cfg else str(result.working_dir)))
     run = load_run(folder)
-    if result.status != JobStatus.COMPLETED and not (run.record.error and run.settings):  # it left no run of its own
-        return Run(folder, Record("failed", describe(result._return_value)), {})
+    if result.status != JobStatus.COMPLETED and not (run.result.error and run.settings):  # it left no run of its own
+        return StoredRun(folder, RunResult("failed", describe(result._return_value)), {})
     return run

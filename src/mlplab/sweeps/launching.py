@@ -1,27 +1,28 @@
-"""A batch of jobs, from their overrides to their records."""
+"""A batch of jobs, from their overrides to their results."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager
 
 from hydra.core.utils import JobReturn, JobStatus
 
+from mlplab.config.schema import Config
 from mlplab.errors import UserError, first_line
 from mlplab.plurals import counted
-from mlplab.runs.folder import Config, RunFolder
-from mlplab.runs.record import Record
+from mlplab.runs.folder import RunFolder
+from mlplab.runs.result import RunResult
 from mlplab.sweeps.display import note, progress_bar
 from mlplab.sweeps.engine import Engine, Lost, Task, ended
-from mlplab.sweeps.planning import Plan, Sweep, refuse_if_none_can_run
+from mlplab.sweeps.planning import PlannedJob, Sweep, refuse_if_none_can_run
 from mlplab.sweeps.restarting import (
-    final_record,
+    final_result,
     find_folders,
     record_loss,
     record_refusal,
     recording_losses,
     refuse_other_run,
 )
-from mlplab.sweeps.stacking import Stack, make_stacks
+from mlplab.sweeps.stacking import JobGroup, make_stacks
 
 
 def launch(
@@ -34,53 +35,55 @@ def launch(
     plans = sweep.plan(batch, first)
     refuse_if_none_can_run(plans)
     with recording_losses() as begun, start_engine() as engine:
-        settle(plans, engine)
+        load_data(plans, engine)
         refuse_if_none_can_run(plans)
-        records = _already_decided(plans, sweep)
-        to_do = [plan for plan in plans if plan.folder not in records]
+        results = _already_decided(plans, sweep)
+        to_do = [plan for plan in plans if plan.folder not in results]
         begun.update(plan.folder for plan in to_do)
         stacks = make_stacks(to_do, engine.cores, engine.gpus, max_stack)
-        _announce(plans, records, stacks)
-        for plan, record in _train(stacks, engine):
-            records[plan.folder] = record
+        _announce(plans, results, stacks)
+        for plan, result in _train(stacks, engine):
+            results[plan.folder] = result
             begun.remove(plan.folder)
-    return [_job_return(plan, records[plan.folder]) for plan in plans]
+    _announce_fallbacks([results[plan.folder] for plan in to_do])
+    return [_job_return(plan, results[plan.folder]) for plan in plans]
 
 
-def settle(plans: Sequence[Plan], engine: Engine) -> None:
-    """Workers load the rows: threads that a reader started in this process would not survive a fork."""
+def load_data(plans: Sequence[PlannedJob], engine: Engine) -> None:
+    """Infer and measure each job in a worker: threads that a reader started here would not survive a fork."""
     from mlplab.sweeps import work
 
     on_same_rows = defaultdict(list)
     for plan in plans:
         if not plan.error:
-            on_same_rows[work.rows_key(plan.source)].append(plan)
+            on_same_rows[work.rows_key(plan)].append(plan)
     threads = engine.cores if len(on_same_rows) == 1 else 1
-    tasks = {Task(work.survey, (group, threads), threads): group for group in on_same_rows.values()}
+    tasks = {Task(work.measure_jobs, (group, threads), threads): group for group in on_same_rows.values()}
     for task in tasks:
         engine.submit(task)
     while tasks:
-        for task, result in ended(engine):
+        for task, outcome in ended(engine):
             for at, plan in enumerate(tasks.pop(task)):
-                vars(plan).update({"error": result.cause} if isinstance(result, Lost) else result[at])
+                vars(plan).update({"error": outcome.cause} if isinstance(outcome, Lost) else outcome[at])
 
 
-def _already_decided(plans: Sequence[Plan], sweep: Sweep) -> dict[RunFolder, Record]:
-    """The records of the jobs that are done, or refused."""
+def _already_decided(plans: Sequence[PlannedJob], sweep: Sweep) -> dict[RunFolder, RunResult]:
+    """Collect the results of the jobs that are done, or refused."""
     if sweep.numbers_its_jobs:
         find_folders(plans, sweep.folder)
     else:
         for plan in plans:
-            refuse_other_run(plan.folder, plan.config, plan.data_hash)
-    known = {p.folder: record_refusal(p.folder, p.error) if p.error else final_record(p.folder) for p in plans}
-    return {folder: record for folder, record in known.items() if record}
+            if not plan.error:
+                refuse_other_run(plan.folder, plan.config, plan.data_hash)
+    known = {p.folder: record_refusal(p.folder, p.error) if p.error else final_result(p.folder) for p in plans}
+    return {folder: result for folder, result in known.items() if result}
 
 
-def _announce(plans: Sequence[Plan], records: dict[RunFolder, Record], stacks: Sequence[Stack]) -> None:
+def _announce(plans: Sequence[PlannedJob], results: dict[RunFolder, RunResult], stacks: Sequence[JobGroup]) -> None:
     refused = [plan.error for plan in plans if plan.error]
     together = [stack for stack in stacks if len(stack.plans) > 1]
     parts = {
-        "already done": len(records) - len(refused),
+        "already done": len(results) - len(refused),
         f"in {counted(len(together), 'stack')}": sum(len(stack.plans) for stack in together),
         "alone": len(stacks) - len(together),
         "refused": len(refused),
@@ -90,14 +93,19 @@ def _announce(plans: Sequence[Plan], records: dict[RunFolder, Record], stacks: S
         note(f"Refused: {refused[0]}")
 
 
-def _train(stacks: Sequence[Stack], engine: Engine) -> Iterator[tuple[Plan, Record]]:
+def _announce_fallbacks(results: Sequence[RunResult]) -> None:
+    for reason, jobs in Counter(result.execution.get("fallback_reason") for result in results).items():
+        if reason not in (None, "speed.fast=false"):
+            note(f"{counted(jobs, 'job')} took Lightning's standard loop because of {reason}.")
+
+
+def _train(stacks: Sequence[JobGroup], engine: Engine) -> Iterator[tuple[PlannedJob, RunResult]]:
     from mlplab.sweeps import work
 
-    tasks: dict[Task, Stack] = {}
+    tasks: dict[Task, JobGroup] = {}
 
-    def submit(stack: Stack) -> None:
-        jobs = [(plan.config, plan.source, plan.folder) for plan in stack.plans]
-        task = Task(work.train, (jobs, stack.threads), stack.threads, stack.on_gpu, stack.memory)
+    def submit(stack: JobGroup) -> None:
+        task = Task(work.train_stack, (stack.plans, stack.threads), stack.threads, stack.on_gpu, stack.memory)
         tasks[task] = stack
         engine.submit(task)
 
@@ -106,34 +114,32 @@ def _train(stacks: Sequence[Stack], engine: Engine) -> Iterator[tuple[Plan, Reco
     total = sum(len(stack.plans) for stack in stacks)
     with progress_bar("Jobs", total) as show:
         while tasks:
-            for task, result in ended(engine):
+            for task, outcome in ended(engine):
                 stack = tasks.pop(task)
-                if not isinstance(result, Lost):
-                    yield from zip(stack.plans, result, strict=True)
+                if not isinstance(outcome, Lost):
+                    yield from zip(stack.plans, outcome, strict=True)
                 elif len(stack.plans) == 1:
-                    yield stack.plans[0], record_loss(stack.plans[0].folder, result.cause)
+                    yield stack.plans[0], record_loss(stack.plans[0].folder, outcome.cause)
                 else:  # the fault may be one member's, or the stack's size
-                    note(f"A stack failed, and its jobs will run alone: {first_line(result.cause)}")
+                    note(f"A stack failed, and its jobs will run alone: {first_line(outcome.cause)}")
                     for plan in stack.plans:
-                        if record := final_record(plan.folder):
-                            yield plan, record
+                        if result := final_result(plan.folder):
+                            yield plan, result
                         else:
-                            submit(Stack([plan], stack.threads))
+                            submit(JobGroup([plan], stack.threads))
             done = total - sum(len(stack.plans) for stack in tasks.values())
             show(done, sum(task.progress * len(stack.plans) for task, stack in tasks.items()))
 
 
-def objective(config: Config, record: Record) -> float | None:
-    """What a job returns to Hydra, for any sweeper that wants a score."""
-    if record.error:
-        raise UserError(record.error)
-    return record.val.get(config["metrics"]["monitor"])
+def objective(config: Config, result: RunResult) -> float | None:
+    """Return a job's score to Hydra, for any sweeper that wants a score."""
+    if result.error:
+        raise UserError(result.error)
+    return result.val.get(config.metrics.monitor)
 
 
-def _job_return(plan: Plan, record: Record) -> JobReturn:
-    result = JobReturn(plan.overrides, working_dir=str(plan.folder.path), status=JobStatus.COMPLETED)
-    try:
-        result.return_value = objective(plan.config, record)
-    except UserError as error:
-        result.status, result.return_value = JobStatus.FAILED, error
-    return result
+def _job_return(plan: PlannedJob, result: RunResult) -> JobReturn:
+    returned = JobReturn(plan.overrides, working_dir=str(plan.folder.path))
+    returned.status = JobStatus.FAILED if result.error else JobStatus.COMPLETED
+    returned.return_value = UserError(result.error) if result.error else objective(plan.config, result)
+    return returned

@@ -11,13 +11,13 @@ from typing import Any, Self
 from hydra.core.override_parser.overrides_parser import OverridesParser
 from hydra.core.override_parser.types import Override
 from hydra.types import HydraContext
-from omegaconf import DictConfig, OmegaConf
+from omegaconf import DictConfig
 
 from mlplab.config.arguments import key_of, quoted
-from mlplab.config.checks import NULL, Rule, whole
-from mlplab.config.composing import Request, refuse_shadowed
+from mlplab.config.composing import CommandLine, refuse_shadowed
+from mlplab.config.schema import Config, Section
 from mlplab.errors import UserError
-from mlplab.runs.folder import Config, RunFolder
+from mlplab.runs.folder import RunFolder
 from mlplab.runs.settings import flatten
 from mlplab.tables.schema import Schema
 
@@ -36,31 +36,37 @@ class Size:
 
 
 @dataclass
-class Plan:
+class PlannedJob:
     """One job of a sweep."""
 
     overrides: tuple[str, ...]
-    request: Request
+    command_line: CommandLine
     folder: RunFolder
-    config: Config  # empty if it was refused
-    source: Config  # the dataset's settings before the rows had their say
+    typed: Config | None  # before anything was inferred from the data; None if it was refused
     error: str | None = None
     data_hash: str | None = None
     size: Size | None = None
+    inferred: Config | None = None
+
+    @property
+    def config(self) -> Config:
+        config = self.inferred or self.typed
+        assert config, "a refused job has no config"
+        return config
 
 
 @dataclass(frozen=True)
 class Sweep:
     config: DictConfig  # Hydra's, for the sweep as a whole
     loader: Any
-    request: Request
+    command_line: CommandLine
     folder: RunFolder
 
     @classmethod
     def of(cls, config: DictConfig, context: HydraContext) -> Self:
-        request = Request.of_job(config.hydra)
-        refuse_shadowed(request.config_dirs)
-        if "resume" in map(key_of, request.overrides):
+        command_line = CommandLine.of_job(config.hydra)
+        refuse_shadowed(command_line.config_dirs)
+        if "resume" in map(key_of, command_line.overrides):
             raise UserError("resume continues one run, and not with -m. Repeat the sweep with hydra.sweep.dir=FOLDER.")
         if "search" in config and (sweeper := config.hydra.runtime.choices["hydra/sweeper"]) != "mlplab":
             raise UserError(f"search=optuna cannot run under hydra/sweeper={sweeper}. Drop one of them.")
@@ -68,7 +74,7 @@ class Sweep:
             raise UserError("hydra.job.chdir=true does not work in a sweep, whose jobs share a process. Leave it out.")
         if any(key_of(override) == "hydra.run.dir" for override in config.hydra.overrides.hydra):
             raise UserError("hydra.run.dir is for a single run. Give a sweep its folder with hydra.sweep.dir.")
-        return cls(config, context.config_loader, request, RunFolder(Path(config.hydra.sweep.dir).absolute()))
+        return cls(config, context.config_loader, command_line, RunFolder(Path(config.hydra.sweep.dir).absolute()))
 
     @cached_property
     def launcher(self) -> str:
@@ -85,19 +91,19 @@ class Sweep:
     def parse(self, arguments: Sequence[str]) -> list[Override]:
         return OverridesParser.create(config_loader=self.loader).parse_overrides(list(arguments))
 
-    def plan(self, batch: Sequence[Sequence[str]], first: int = 0) -> list[Plan]:
+    def plan(self, batch: Sequence[Sequence[str]], first: int = 0) -> list[PlannedJob]:
         plans = []
         for number, overrides in enumerate(map(tuple, batch), first):
             path = self.folder_of(overrides, number).path
             own = (f"hydra.job.num={number}", f"hydra.job.id={number}", f"hydra.runtime.output_dir={quoted(str(path))}")
-            request = replace(self.request, overrides=overrides, job_overrides=own)
+            command_line = replace(self.command_line, overrides=overrides, job_overrides=own)
             try:
-                config = request.compose()
+                config = command_line.compose()
             except UserError as error:
-                plans.append(Plan(overrides, request, RunFolder(path), {}, {}, str(error)))
+                plans.append(PlannedJob(overrides, command_line, RunFolder(path), None, str(error)))
             else:
                 _refuse_several_processes(config, self.launcher)
-                plans.append(Plan(overrides, request, RunFolder(path), config, config["dataset"]))
+                plans.append(PlannedJob(overrides, command_line, RunFolder(path), config))
         if len({plan.folder for plan in plans}) < len(plans):
             raise UserError("hydra.sweep.subdir gives several jobs one folder. Put ${hydra.job.num} in it.")
         return plans
@@ -111,7 +117,7 @@ class Sweep:
 
     @contextmanager
     def locked(self) -> Iterator[None]:
-        """Keeps a second sweep out of the folder, and leaves no folder behind a sweep that was refused."""
+        """Keep a second sweep out of the folder, and leave no folder behind a sweep that was refused."""
         if self.folder.holds_run():
             raise UserError(f"{self.folder.path} holds a single run. Choose another hydra.sweep.dir.")
         try:
@@ -122,32 +128,21 @@ class Sweep:
 
 
 def _refuse_several_processes(config: Config, launcher: str) -> None:
-    trainer = config["trainer"]
-    devices = trainer["devices"]
-    if launcher != "basic" and (len(devices) if isinstance(devices, list) else devices) != 1:
+    devices = config.trainer.devices
+    if launcher != "basic" and not config.trainer.on_one_device:
         raise UserError(
             f"trainer=ddp (trainer.devices={devices}) cannot run under hydra/launcher={launcher}, which shares out "
             "the devices itself. Drop it, or add hydra/launcher=basic to run the jobs in turn."
         )
 
 
-def refuse_if_none_can_run(plans: Sequence[Plan]) -> None:
-    """A fault that every job shares lies in the command."""
+def refuse_if_none_can_run(plans: Sequence[PlannedJob]) -> None:
+    """Refuse the command itself if every job has a fault."""
     if all(plan.error for plan in plans):
         raise UserError(plans[0].error)
 
 
-def check_launcher(config: DictConfig) -> None:
-    check_settings(config, {"hydra.launcher.cores": whole(1) | NULL, "hydra.launcher.max_stack": whole(1)})
-
-
-def check_settings(config: DictConfig, rules: dict[str, Rule]) -> None:
-    for key, rule in rules.items():
-        if not rule.holds(value := OmegaConf.select(config, key)):
-            raise UserError(f"{key}={value} is not allowed. Use {rule.wanted}.")
-
-
-def alike_but_for(config: Config, *ignored: str) -> str:
-    """Equal for configs that differ only in these keys or sections."""
-    prefixes = tuple(f"{key}." for key in ignored)
-    return json.dumps({k: v for k, v in flatten(config).items() if not f"{k}.".startswith(prefixes)}, sort_keys=True)
+def alike_but_for(section: Section, *ignored: str) -> str:
+    """Return a key that is equal for configs that differ only in these settings or sections."""
+    prefixes, settings = tuple(f"{key}." for key in ignored), flatten(section.to_dict())
+    return json.dumps({k: v for k, v in settings.items() if not f"{k}.".startswith(prefixes)}, sort_keys=True)

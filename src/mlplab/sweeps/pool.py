@@ -51,7 +51,7 @@ class Pool:
                 try:
                     task.progress, result = worker.pipe.recv()
                 except (EOFError, OSError):
-                    task.progress, result = 1.0, self._bury(place)
+                    task.progress, result = 1.0, self._remove_dead(place)
                 if result is not None:
                     worker.task = None
                     ended.append((task, result))
@@ -82,13 +82,13 @@ class Pool:
         with suppress(BrokenPipeError):  # `collect` finds it dead
             self._workers[place].pipe.send(task)
 
-    def _bury(self, place: int) -> Lost:
+    def _remove_dead(self, place: int) -> Lost:
         process = self._workers.pop(place).process
         process.join()
         return Lost(f"Its process died with code {process.exitcode}. If memory ran out, lower hydra.launcher.cores.")
 
     def stop(self) -> None:
-        """Busy workers get time to record their runs as interrupted."""
+        """End the workers, leaving busy ones time to record their runs as interrupted."""
         for worker in self._workers.values():
             worker.process.terminate()
         deadline = time.monotonic() + SECONDS_TO_STOP
@@ -103,8 +103,10 @@ def local_pool(cores: int | None) -> Iterator[Pool]:
     import joblib
     import torch
 
-    # joblib heeds affinity and container quotas; torch heeds OMP_NUM_THREADS. Counting GPUs does not start CUDA.
-    pool = Pool(cores or min(joblib.cpu_count(), torch.get_num_threads()), torch.cuda.device_count())
+    from mlplab.training.hardware import count_gpus
+
+    # joblib heeds affinity and container quotas; torch heeds OMP_NUM_THREADS.
+    pool = Pool(cores or min(joblib.cpu_count(), torch.get_num_threads()), count_gpus())
     try:
         yield pool
     finally:
@@ -131,7 +133,7 @@ def _serve(pipe: Connection, gpu: int | None) -> None:
 
 
 def _die_with_parent() -> None:
-    """Or the workers of a killed sweep would train on, and keep its folders locked."""
+    """Exit with the parent. Otherwise the workers of a killed sweep would train on, and keep its folders locked."""
     if parent := multiprocessing.parent_process():
         parent.join()
         os._exit(1)

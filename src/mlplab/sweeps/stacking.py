@@ -1,32 +1,21 @@
-"""Which jobs train together, and with how many threads.
+"""Which jobs train together, and with how many threads. It depends on sizes and never on load, so a sweep repeats."""
 
-The rough costs below only steer the schedule. They depend on sizes and never on load, so a sweep repeats exactly.
-"""
-
-import heapq
 import math
 from collections import defaultdict
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, replace
 
-from mlplab.runs.folder import Config
-from mlplab.sweeps.planning import Plan, Size, alike_but_for
+from mlplab.config.schema import Config
+from mlplab.runs.own_code import locate
+from mlplab.sweeps.planning import PlannedJob, Size, alike_but_for
 
-# In seconds on one core.
-PER_FIT, PER_EPOCH, PER_STEP = 0.2, 2e-3, 1.5e-4
-PER_MEMBER_EPOCH, PER_MULTIPLY_ADD, PER_PARAMETER_STEP = 5e-4, 3e-11, 1e-9
-THREAD_GAIN = 0.7  # n threads are n ** 0.7 times as fast as one
-
-# Multiply-adds in one network's batch. From here a processor's time goes to arithmetic, which a stack does not save.
-MOST_STACKED_WORK = 4_000_000
-MOST_STACK_BYTES, WORKER_BYTES = 2**30, 2**28
-MOST_SHARED_RATE = 10  # members step at the stack's highest rate before they are scaled back, which must not overflow
+STEP_OVERHEAD = 5_000_000  # the Python of one step takes about as long as so many multiply-adds
+# Multiply-adds in one network's batch. From here a CPU's time goes to arithmetic, which a stack does not save.
+MAX_STACKED_WORK = 4_000_000
+MAX_STACK_BYTES, WORKER_BYTES = 2**30, 2**28
+MAX_SHARED_RATE = 10  # members step at the stack's highest rate before they are scaled back, which must not overflow
 
 # Whatever else there is may look at the stack as a whole, and so tie the members' fates together.
-EXACT_CALLBACKS = tuple(
-    f"mlplab.training.{name}"
-    for name in ("best_epoch.BestEpoch", "checkpoints.Checkpoints", "curves.LearningRate", "progress.EpochProgress")
-)
 EXACT_OPTIMIZERS = ("torch.optim.SGD", "torch.optim.Adam", "torch.optim.AdamW")
 EXACT_SCHEDULES = ("mlplab.", "torch.optim.lr_scheduler.StepLR")
 EXACT_FLAGS = {
@@ -37,8 +26,10 @@ EXACT_FLAGS = {
 
 
 @dataclass(frozen=True)
-class Stack:
-    plans: Sequence[Plan]
+class JobGroup:
+    """Jobs that train as one stack."""
+
+    plans: Sequence[PlannedJob]
     threads: int = 1
 
     @property
@@ -71,18 +62,16 @@ class Stack:
         return 1 if self.on_gpu else max(self.work // WORK_PER_THREAD, 1)
 
     @property
-    def seconds(self) -> float:
+    def cost(self) -> int:
+        """A rough measure of the time that it takes on one thread."""
         steps = math.ceil(self.size.split_rows[0][0] / self.size.batch_size)
-        arithmetic = self.work * PER_MULTIPLY_ADD + self.members * self.size.parameters * PER_PARAMETER_STEP
-        step = PER_STEP + arithmetic / min(self.threads, self.useful_threads) ** THREAD_GAIN
-        epoch = PER_EPOCH + self.members * PER_MEMBER_EPOCH + steps * step
-        return PER_FIT + max(self.config["trainer"]["max_epochs"], 1) * epoch  # -1 leaves it to max_steps
+        return max(self.config.trainer.max_epochs, 1) * steps * (STEP_OVERHEAD + self.work)
 
     @property
     def member_bytes(self) -> int:
         """Weights with their gradients, moments and best copy; a block of batches; and prepared rows."""
         size, (train, val) = self.size, self.size.split_rows[0]
-        splits = len({plan.config["dataset"]["split_seed"] for plan in self.plans}) * len(size.split_rows)
+        splits = len({plan.config.dataset.split_seed for plan in self.plans}) * len(size.split_rows)
         block = min(train * size.features, 2**21) + min(val, 2**13) * (size.features + math.isqrt(size.parameters))
         return 4 * (self.members * (8 * size.parameters + 3 * block) + splits * (train + val) * size.features)
 
@@ -92,84 +81,68 @@ class Stack:
 
 
 def stacks_exactly(config: Config) -> bool:
-    """Whether each member of a stack would train as it does alone."""
-    trainer = config["trainer"]
+    """Tell whether each member of a stack would train as it does alone."""
+    callbacks = [callback for callback in config.callbacks.values() if callback]
     return (
-        all(config[part]["_target_"].startswith("mlplab.") for part in ("model", "head", "loss"))
-        and config["optimizer"]["_target_"] in EXACT_OPTIMIZERS
-        and (config["scheduler"].get("_target_") or "mlplab.").startswith(EXACT_SCHEDULES)
-        and all(callback["_target_"] in EXACT_CALLBACKS for callback in config["callbacks"].values() if callback)
-        and all(flag in EXACT_FLAGS or not value for flag, value in trainer.items())
-        and str(trainer["precision"]) not in ("16", "16-mixed")  # one member's overflow would skip everyone's step
+        all(part.is_from("mlplab") for part in (config.model, config.head, config.loss, *callbacks))
+        and all(getattr(locate(callback.import_path, "callbacks"), "stackable", False) for callback in callbacks)
+        and config.optimizer.import_path in EXACT_OPTIMIZERS
+        and (config.scheduler.import_path or "mlplab.").startswith(EXACT_SCHEDULES)
+        and all(flag in EXACT_FLAGS or not value for flag, value in config.trainer.to_dict().items())
+        and str(config.trainer.precision) not in ("16", "16-mixed")  # one member's overflow would skip everyone's step
     )
 
 
-def make_stacks(plans: Sequence[Plan], cores: int, gpus: int, max_stack: int) -> list[Stack]:
-    """In the order in which to start them."""
-    alike: dict[Hashable, list[Plan]] = defaultdict(list)
+def make_stacks(plans: Sequence[PlannedJob], cores: int, gpus: int, max_stack: int) -> list[JobGroup]:
+    """Group the jobs into stacks, in the order in which to start them."""
+    alike: dict[Hashable, list[PlannedJob]] = defaultdict(list)
     for plan in plans:
         alike[_stack_key(plan)].append(plan)
-    groups = [Stack(sorted(group, key=lambda plan: plan.config["dataset"]["split_seed"])) for group in alike.values()]
-    total = sum(group.seconds for group in groups)
+    groups = [JobGroup(sorted(group, key=lambda plan: plan.config.dataset.split_seed)) for group in alike.values()]
+    total = sum(group.cost for group in groups)
     stacks = []
     for group in groups:
-        share = round(group.seconds / total * (max(gpus, 1) if group.on_gpu else cores))
+        share = round(group.cost / total * (max(gpus, 1) if group.on_gpu else cores))
         stacks += _divide(group, share, max_stack)
     return share_threads(stacks, cores)
 
 
-def _stack_key(plan: Plan) -> Hashable:
-    alone = Stack([plan])
+def _stack_key(plan: PlannedJob) -> Hashable:
+    alone = JobGroup([plan])
     if plan.folder.last_checkpoint.exists() or not stacks_exactly(plan.config):
         return plan.folder
-    free = ("seed", "dataset.split_seed", *["optimizer.lr"] * (plan.config["optimizer"]["lr"] <= MOST_SHARED_RATE))
+    free = ["seed", "dataset.split_seed"]
+    if plan.config.optimizer.lr <= MAX_SHARED_RATE:
+        free.append("optimizer.lr")
     return alike_but_for(plan.config, *free), plan.data_hash, alone.size
 
 
-def _divide(group: Stack, workers: int, max_stack: int) -> list[Stack]:
-    """Into even parts: one for each of the workers, or more if those would be too large."""
+def _divide(group: JobGroup, workers: int, max_stack: int) -> list[JobGroup]:
+    """Divide jobs into even stacks: one for each of the workers, or more if those would be too large."""
     jobs = len(group.plans)
-    if not group.on_gpu and group.work / group.members >= MOST_STACKED_WORK:
-        return [Stack([plan]) for plan in group.plans]
+    if not group.on_gpu and group.work / group.members >= MAX_STACKED_WORK:
+        return [JobGroup([plan]) for plan in group.plans]
     largest = max(min(jobs, max_stack // len(group.size.split_rows)), 1)
-    room = MOST_STACK_BYTES * (4 if group.on_gpu else 1)
-    while largest > 1 and Stack(group.plans[:largest]).member_bytes > room:
+    room = MAX_STACK_BYTES * (4 if group.on_gpu else 1)
+    while largest > 1 and JobGroup(group.plans[:largest]).member_bytes > room:
         largest -= 1
     workers = max(workers, 1)
     parts = min(math.ceil(jobs / largest / workers) * workers, jobs)
-    return [Stack(group.plans[part * jobs // parts : (part + 1) * jobs // parts]) for part in range(parts)]
+    return [JobGroup(group.plans[part * jobs // parts : (part + 1) * jobs // parts]) for part in range(parts)]
 
 
-def share_threads(stacks: Sequence[Stack], cores: int) -> list[Stack]:
-    """Gives the longest stacks more threads, as far as that brings the end of the sweep nearer."""
-    current = [replace(stack, threads=min(fixed_threads(stack.config) or 1, cores)) for stack in stacks]
-    tried = [_widest_first(current)]
-    for _ in range(4 * cores if len(stacks) <= 4 * cores else cores):
-        may_grow = [
-            at
-            for at, stack in enumerate(current)
-            if not fixed_threads(stack.config) and stack.threads < min(stack.useful_threads, cores)
-        ]
-        if not may_grow:
-            break
-        at = max(may_grow, key=lambda at: current[at].seconds)
-        current[at] = replace(current[at], threads=min(2 * current[at].threads, current[at].useful_threads, cores))
-        tried.append(_widest_first(current))
-    return min(tried, key=lambda order: _last_end(order, cores))
+def share_threads(stacks: Sequence[JobGroup], cores: int) -> list[JobGroup]:
+    """Order the stacks longest first, and give the first ones the cores that would otherwise be idle at the end."""
+    longest_first = sorted(stacks, key=lambda stack: stack.cost, reverse=True)
+    total, left_over = sum(stack.cost for stack in stacks), len(stacks) % cores
+    shared = []
+    for at, stack in enumerate(longest_first):
+        wanted = max(cores // left_over if at < left_over else 1, round(cores * stack.cost / total))
+        shared.append(
+            replace(stack, threads=min(fixed_threads(stack.config) or min(wanted, stack.useful_threads), cores))
+        )
+    return shared
 
 
 def fixed_threads(config: Config) -> int | None:
-    return None if config["speed"]["threads"] == "auto" else config["speed"]["threads"]
-
-
-def _widest_first(stacks: Sequence[Stack]) -> list[Stack]:
-    return sorted(stacks, key=lambda stack: (stack.threads, stack.seconds), reverse=True)
-
-
-def _last_end(stacks: Sequence[Stack], cores: int) -> float:
-    free_at = [0.0] * cores
-    for stack in stacks:
-        end = max(heapq.heappop(free_at) for _ in range(stack.threads)) + stack.seconds
-        for _ in range(stack.threads):
-            heapq.heappush(free_at, end)
-    return max(free_at)
+    return None if config.speed.threads == "auto" else config.speed.threads

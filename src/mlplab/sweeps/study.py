@@ -1,5 +1,6 @@
-"""A search's memory: an Optuna study in a SQLite file, which only the main process opens."""
+"""A search's Optuna study in a SQLite file, which only the main process opens."""
 
+import json
 import math
 import sqlite3
 import statistics
@@ -10,7 +11,8 @@ from typing import Any
 
 from mlplab.errors import UserError
 from mlplab.extras import import_extra
-from mlplab.runs.record import Record
+from mlplab.runs.migrations import migrate_targets
+from mlplab.runs.result import RunResult
 from mlplab.sweeps.engine import Halted
 
 TRIALS_BEFORE_PRUNING = 5
@@ -24,7 +26,7 @@ def quiet_optuna() -> Any:
 
 @contextmanager
 def plain_storage_errors(file: Path) -> Iterator[None]:
-    """SQLite's own error lies beneath those of SQLAlchemy and Optuna."""
+    """Report SQLite's own error, which lies beneath those of SQLAlchemy and Optuna."""
     try:
         yield
     except Exception as error:
@@ -45,9 +47,14 @@ def damaged(file: Path) -> UserError:
     )
 
 
+def _comparable(definition: list[Any]) -> list[Any]:
+    settings, *rest = definition
+    return [migrate_targets(json.loads(settings)), *rest]
+
+
 class Study:
-    def __init__(self, file: Path, monitor: str, lower_is_better: bool, seed: int, question: list[Any]) -> None:
-        """`question` says what is being searched, and must be the same when the search is continued."""
+    def __init__(self, file: Path, monitor: str, lower_is_better: bool, seed: int, definition: list[Any]) -> None:
+        """Open the study. `definition` says what is being searched, and must stay the same."""
         optuna = self._optuna = quiet_optuna()
         self.monitor, self._lower_is_better = monitor, lower_is_better
         # In a URL, a `?` or `%` of the path would be misread.
@@ -57,11 +64,11 @@ class Study:
         self._study = optuna.create_study(
             storage=storage, study_name="search", direction=direction, load_if_exists=True
         )
-        if self.trials() and self._study.user_attrs.get("question") != question:
+        if self.trials() and _comparable(self._study.user_attrs["question"]) != _comparable(definition):
             raise UserError(
                 f"{file.parent} holds a search with other settings or data. Choose another hydra.sweep.dir."
             )
-        self._study.set_user_attr("question", question)
+        self._study.set_user_attr("question", definition)
         # With its first seed, a continued search would draw its first trials again.
         self._study.sampler = optuna.samplers.TPESampler(seed=(seed + len(self.trials())) % 2**32)
 
@@ -70,18 +77,18 @@ class Study:
         return self._study.get_trials(deepcopy=False, states=wanted or None)
 
     def unfinished(self) -> list[Any]:
-        """Trials that an earlier sitting began."""
+        """Return the trials that an earlier start of the search began."""
         return [self._optuna.Trial(self._study, trial._trial_id) for trial in self.trials("RUNNING")]
 
     def ask(self) -> Any:
         return self._study.ask()
 
-    def tell(self, trial: Any, record: Record, curve: Mapping[int, float]) -> None:
+    def tell(self, trial: Any, result: RunResult, curve: Mapping[int, float]) -> None:
         for stage, score in curve.items():
             trial.report(score, stage)
-        if record.status == "finished" and self.monitor in record.val:
-            self._study.tell(trial, record.val[self.monitor])
-        elif record.status in ("pruned", "diverged"):  # the sampler learns to avoid these, and ignores failures
+        if result.status == "finished" and self.monitor in result.val:
+            self._study.tell(trial, result.val[self.monitor])
+        elif result.status in ("pruned", "diverged"):  # the sampler learns to avoid these, and ignores failures
             self._study.tell(trial, state=self._optuna.trial.TrialState.PRUNED)
         else:
             self._study.tell(trial, state=self._optuna.trial.TrialState.FAIL)
@@ -89,12 +96,12 @@ class Study:
     def best_score(self) -> float | None:
         return (min if self._lower_is_better else max)((trial.value for trial in self.trials("COMPLETE")), default=None)
 
-    def bars(self) -> dict[int, float]:
-        """For each stage, the score that three in four finished trials had reached by then."""
+    def pruning_thresholds(self) -> dict[int, float]:
+        """Find for each stage the score that three in four finished trials had reached by then."""
         curves = [trial.intermediate_values for trial in self.trials("COMPLETE")]
-        bars = {}
+        thresholds = {}
         for stage in {stage for curve in curves for stage in curve}:
             scores = [curve[stage] for curve in curves if math.isfinite(curve.get(stage, math.nan))]
             if len(scores) >= TRIALS_BEFORE_PRUNING:
-                bars[stage] = statistics.quantiles(scores, n=4)[-1 if self._lower_is_better else 0]
-        return bars
+                thresholds[stage] = statistics.quantiles(scores, n=4)[-1 if self._lower_is_better else 0]
+        return thresholds

@@ -1,104 +1,99 @@
-"""What a worker does: settle jobs on their rows, and train a stack of them."""
+"""What a worker does: measure jobs on their data, and train a stack of them."""
 
 import gc
-import json
 import time
 from collections.abc import Callable, Sequence
-from contextlib import suppress
-from functools import lru_cache
 from typing import Any
 
 import torch
-from lightning.pytorch import Callback, Trainer
+from lightning.pytorch import Callback, LightningModule, Trainer
 
+from mlplab.config.schema import Config, DatasetConfig
 from mlplab.data.base import DataModule, Rows
 from mlplab.errors import describe
 from mlplab.nn.model import Blueprint
-from mlplab.runs.folder import Config, RunFolder
-from mlplab.runs.record import Record
+from mlplab.runs.result import RunResult
 from mlplab.sweeps.engine import PATIENCE
-from mlplab.sweeps.planning import Plan, Size, alike_but_for
-from mlplab.training.experiment import build_data
-from mlplab.training.fit import fit
-from mlplab.training.jobs import Job, settle
+from mlplab.sweeps.planning import PlannedJob, Size, alike_but_for
+from mlplab.training.build import build_datamodule, infer_config
+from mlplab.training.hardware import count_gpus
+from mlplab.training.job import Job
 from mlplab.training.parts import blamed_on, part_of
+from mlplab.training.train import train
 
 Report = Callable[[float], None]
-Training = tuple[Config, Config, RunFolder]  # a job's config, its source and its folder
-
-
-def rows_key(source: Config) -> str:
-    free = () if "test_path" in source else ("split_seed",)  # a table lists the categories of its own split
-    return alike_but_for(source, "batch_size", *free)
-
 
 _loaded: dict[str, Rows] = {}  # the rows that were used last
+_latest: dict[str, DataModule] = {}  # and the DataModule, which has made its splits
 
 
-def _data(dataset: Config, source: Config) -> DataModule:
-    if (key := rows_key(source)) not in _loaded:
+def rows_key(plan: PlannedJob) -> str:
+    """Return a key that is equal for jobs that load the same rows."""
+    dataset = (plan.typed or plan.config).dataset
+    free = () if "test_path" in dataset.arguments else ("split_seed",)  # a table lists the categories of its own split
+    return alike_but_for(dataset, "batch_size", *free)
+
+
+def _datamodule(plan: PlannedJob, dataset: DatasetConfig) -> DataModule:
+    if (key := rows_key(plan)) not in _loaded:
         _loaded.clear()
-        _module.cache_clear()
-        _loaded[key] = build_data({"dataset": source}).rows
-    return _module(json.dumps(dataset), key)
+        _latest.clear()
+        _loaded[key] = build_datamodule((plan.typed or plan.config).dataset).rows
+    if (own := alike_but_for(dataset)) not in _latest:
+        if len(_latest) == 4:
+            _latest.clear()
+        _latest[own] = build_datamodule(dataset)
+        _latest[own].rows = _loaded[key]
+    return _latest[own]
 
 
-@lru_cache(maxsize=4)
-def _module(dataset: str, key: str) -> DataModule:
-    data = build_data({"dataset": json.loads(dataset)})
-    data.rows = _loaded[key]
-    return data
+def infer(plan: PlannedJob) -> tuple[Config, DataModule]:
+    return infer_config(plan.config, plan.command_line, lambda dataset: _datamodule(plan, dataset))
 
 
-def settled(plan: Plan) -> tuple[Config, DataModule]:
-    return settle(plan.config, plan.request, lambda config: _data(config["dataset"], plan.source))
-
-
-def survey(plans: Sequence[Plan], threads: int, _: Report) -> list[dict[str, Any]]:
-    """For jobs on the same rows, the fields of each plan that depend on them."""
+def measure_jobs(plans: Sequence[PlannedJob], threads: int, _: Report) -> list[dict[str, Any]]:
+    """Work out the fields that depend on the data, for jobs on the same rows."""
     torch.set_num_threads(threads)
-    _data(plans[0].source, plans[0].source)  # a fault here is every job's
+    _datamodule(plans[0], plans[0].config.dataset)  # a fault here is every job's
     sizes: dict[str, Size] = {}
     found: list[dict[str, Any]] = []
     for plan in plans:
         try:
-            config, data = settled(plan)
+            config, data = infer(plan)
             if (key := alike_but_for(config, "seed", "optimizer")) not in sizes:
                 sizes[key] = _measure(config, data)
-            found.append({"config": config, "data_hash": data.rows.digest, "size": sizes[key]})
+            found.append({"inferred": config, "data_hash": data.rows.digest, "size": sizes[key]})
         except Exception as error:
             found.append({"error": describe(error)})
     return found
 
 
 def _measure(config: Config, data: DataModule) -> Size:
-    model, head = part_of(config["model"], "model"), part_of(config["head"], "head")
+    model, head = part_of(config.model, "model"), part_of(config.head, "head")
     with blamed_on("model"):
         member = Blueprint(data.rows.schema, data.preprocessor(), model, head).build()
-    split_rows = tuple((len(split.train), len(split.val)) for split in data.splits(config["folds"]))
-    has_gpu = torch.cuda.device_count() or torch.backends.mps.is_available()
+    split_rows = tuple((len(split.train), len(split.val)) for split in data.splits(config.folds))
     return Size(
         split_rows=split_rows,
         features=member.preprocessor.width,
         parameters=sum(parameter.numel() for parameter in member.network.parameters()),
         batch_size=min(data.batch_size, split_rows[0][0]),
         data_bytes=data.rows.inputs.nbytes,
-        accelerator=config["trainer"]["accelerator"] if has_gpu else "cpu",
+        accelerator=config.trainer.accelerator if count_gpus() else "cpu",
         schema=data.rows.schema,
     )
 
 
-def train(stack: Sequence[Training], threads: int, report: Report, callbacks: Sequence[Callback] = ()) -> list[Record]:
+def train_stack(
+    plans: Sequence[PlannedJob], threads: int, report: Report, callbacks: Sequence[Callback] = ()
+) -> list[RunResult]:
     torch.set_num_threads(threads)
-    jobs = [
-        Job(config, folder, folder.holds_run(), _data(config["dataset"], source)) for config, source, folder in stack
-    ]
+    jobs = [Job(p.config, p.folder, p.folder.holds_run(), _datamodule(p, p.config.dataset), p.overrides) for p in plans]
     try:
-        return fit(jobs, [Reporting(report), *callbacks])
+        return train(jobs, [Reporting(report), *callbacks])
     finally:
-        for job in jobs:
-            with suppress(AttributeError):
-                del job.data.feed  # type: ignore[union-attr]
+        for data in _latest.values():
+            data.prepared = None  # a fit that failed has not let go of its features
         gc.collect()  # a Trainer and its tensors are held in cycles
 
 
@@ -108,11 +103,11 @@ class Reporting(Callback):
     def __init__(self, report: Report) -> None:
         self._report, self._last = report, time.monotonic()
 
-    def on_fit_start(self, trainer: Trainer, pl_module: Any) -> None:
+    def on_fit_start(self, trainer: Trainer, pl_module: LightningModule) -> None:
         if trainer.progress_bar_callback:
             trainer.progress_bar_callback.disable()
 
-    def on_train_epoch_end(self, trainer: Trainer, pl_module: Any) -> None:
+    def on_train_epoch_end(self, trainer: Trainer, pl_module: LightningModule) -> None:
         if time.monotonic() - self._last > PATIENCE:
             self._last = time.monotonic()
             self._report((trainer.current_epoch + 1) / (trainer.max_epochs or 1))

@@ -1,11 +1,13 @@
 """Device, precision and threads, chosen from the size of the work and never from load, so that runs repeat."""
 
 from dataclasses import dataclass
-from typing import Any
 
 import torch
 
+from mlplab.config.schema import Config
+from mlplab.data.base import DataModule
 from mlplab.errors import UserError
+from mlplab.training.module import MLPModule
 
 # In multiply-adds of one step's forward pass.
 GPU_FROM = 10_000_000
@@ -22,10 +24,13 @@ class Hardware:
     threads: int
 
 
-def choose_hardware(trainer: dict[str, Any], threads: int | str, work: int, members: int, may_round: bool) -> Hardware:
-    """`work` is one member's. Precision follows that alone, so a job is the same experiment in a stack."""
-    accelerator = _accelerator(trainer["accelerator"], work * members)
-    precision = PRECISIONS.get(str(trainer["precision"]), trainer["precision"])
+def choose_hardware(config: Config, module: MLPModule, data: DataModule) -> Hardware:
+    """Resolve the `auto` settings. Precision follows one member's work, so a job is the same experiment in a stack."""
+    member, members, threads = module.ensemble.members[0], len(module.ensemble.members), config.speed.threads
+    work = module.ensemble.parameters_per_member * min(data.batch_size, len(data.prepared_data().folds[0].train))
+    may_round = getattr(member.network, "tolerates_rounding", member.head.tolerates_rounding)
+    accelerator = _accelerator(config.trainer.accelerator, work * members)
+    precision = PRECISIONS.get(str(config.trainer.precision), str(config.trainer.precision))
     if precision == "auto":
         pays = work >= BF16_FROM.get(accelerator, float("inf")) and has_native_bf16(accelerator)
         precision = "bf16-mixed" if pays and may_round else "32-true"
@@ -43,7 +48,14 @@ def _accelerator(wanted: str, work: int) -> str:
     return present
 
 
+def count_gpus() -> int:
+    """Count the CUDA devices, or Apple's one, without starting CUDA."""
+    return torch.cuda.device_count() or int(torch.backends.mps.is_available())
+
+
 def has_native_bf16(accelerator: str) -> bool:
     if accelerator == "cuda":
         return torch.cuda.is_bf16_supported(including_emulation=False)
-    return torch.backends.mkldnn.is_available() and torch.cpu._is_avx512_bf16_supported()
+    from mlplab.training.fast import cpu
+
+    return cpu.has_native_bf16()

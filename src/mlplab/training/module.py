@@ -1,107 +1,258 @@
 """The one LightningModule. The head, the loss and the metrics know the task; it does not."""
 
-from collections.abc import Sequence
+import json
+import os
+from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
 from typing import Any
 
 import torch
 from lightning.pytorch import LightningModule
-from torch import Tensor, nn
+from torch import Tensor
 from torch.optim import Optimizer
-from torch.optim.lr_scheduler import LambdaLR, ReduceLROnPlateau
+from torch.optim.lr_scheduler import ReduceLROnPlateau
 
-from mlplab.data.batches import Batch, share_done
+from mlplab.data.base import DataModule
+from mlplab.data.folds import Augment, Batch
+from mlplab.data.loaders import EvalLoader, TrainLoader, training_progress
 from mlplab.data.seeding import derive_seed, seed_globally
-from mlplab.nn.stack import Stack
-from mlplab.runs.record import Scores
-from mlplab.training.optimization import Optimization, clip_each_member
-from mlplab.training.runs import Run
-from mlplab.training.scoring import Scorer, Tally
+from mlplab.errors import UserError
+from mlplab.nn.model import Blueprint, Model, average
+from mlplab.nn.stack import State, call_member, select_member, stack_states
+from mlplab.runs.result import Scores
+from mlplab.runs.saved_model import check_saveable, save_model
+from mlplab.tables.schema import Schema
+from mlplab.training import hyperparameters
+from mlplab.training.ensemble import Ensemble, preprocessing, preprocessing_state
+from mlplab.training.hyperparameters import Code, PartLike, as_part, to_plain
+from mlplab.training.optimization import Optimization, clip_gradients, realign_schedule
+from mlplab.training.scoring import EpochOutputs, Metrics, mean_scores, prefixed, score, score_member
 
 
 class MLPModule(LightningModule):
-    """Trains one network, or a Stack of them, in which case every batch has a leading member axis."""
+    """A network with its preprocessing, head, loss and optimizer, for the rows that `schema` describes.
+
+    Each part is a class or a `functools.partial`, with a default that suits the schema. `metrics` are logged for the
+    test rows, and those named in `curves` every epoch too. `code` hands over the user's own classes and functions
+    when a checkpoint names them.
+
+    With `folds`, or several seeds, the members train as one stack, and batches have a leading member axis. Each seed
+    takes its `lr_factors` share of the optimizer's rate.
+    """
 
     def __init__(
-        self, network: nn.Module, loss: nn.Module, scorer: Scorer, optimization: Optimization, runs: Sequence[Run]
+        self,
+        schema: Schema | str,
+        *,
+        network: PartLike | None = None,
+        head: PartLike | None = None,
+        loss: PartLike | None = None,
+        metrics: Mapping[str, Callable[..., float] | str] | None = None,
+        curves: Sequence[str] | None = None,
+        optimizer: PartLike | None = None,
+        scheduler: PartLike | None = None,
+        scheduler_interval: str | None = None,
+        preprocessor: PartLike | None = None,
+        augment: Augment | None = None,
+        folds: int = 1,
+        seed: int | Sequence[int] | None = None,
+        lr_factors: Sequence[float] = (),
+        code: Code = (),
     ) -> None:
         super().__init__()
-        self.network = network
-        self.loss = loss
-        self.scorer = scorer
-        self.optimization = optimization
-        self.runs = runs
-        self.stacked = isinstance(network, Stack)
-        self.training_tally, self.validation_tally = Tally(), Tally()
-        self.first_losses: list[float] = []  # each member's, on the first batch of this fit
+        schema = Schema.from_json(json.loads(schema)) if isinstance(schema, str) else schema
+        given = {"preprocessor": preprocessor, "network": network, "head": head, "loss": loss}
+        given |= {"optimizer": optimizer, "scheduler": scheduler}
+        parts = hyperparameters.default_parts(schema)
+        parts |= {keyword: as_part(part, keyword, code) for keyword, part in given.items() if part is not None}
+        self.metrics: Metrics = {
+            name: hyperparameters.find(metric, code) if isinstance(metric, str) else metric
+            for name, metric in (hyperparameters.default_metrics(schema) if metrics is None else metrics).items()
+        }
+        if curves is None:
+            curves = list(self.metrics)[: 1 if metrics is None else None]
+        self.curves: Metrics = {name: self.metrics[name] for name in curves if name != "loss"}
+        seeds = torch.as_tensor(torch.randint(2**31, ()) if seed is None else seed)
+        self.save_hyperparameters(
+            {
+                **{keyword: to_plain(part) for keyword, part in parts.items() if keyword != "preprocessor"},
+                "metrics": {name: hyperparameters.name_of(metric) for name, metric in self.metrics.items()},
+                "curves": list(self.curves),
+                "scheduler_interval": scheduler_interval,
+                "folds": int(folds),
+                "seed": seeds.tolist(),
+                "lr_factors": list(map(float, lr_factors)),
+            }
+        )
+        self._schema_json = json.dumps(schema.to_json())
+
+        blueprint = Blueprint(schema, parts["preprocessor"], parts["network"], parts["head"])
+        self.ensemble = Ensemble(blueprint, parts["loss"], seeds.reshape(-1).tolist(), folds)
+        self.network, self.loss = self.ensemble.stacks()
+        member_factors = [factor for factor in lr_factors for _ in range(folds)]
+        self.optimization = Optimization(parts["optimizer"], parts.get("scheduler"), scheduler_interval, member_factors)
+        self.augment = augment
+        self.active: Sequence[int] = range(len(self.ensemble.members))  # the members that are still scored
         self.scores: dict[int, Scores] = {}  # this epoch's, by member: "train/loss", "val/accuracy", ...
+        self.first_losses: list[float] = []  # each member's, on its first batch
+        self.train_outputs, self.eval_outputs = EpochOutputs(), EpochOutputs()
 
     @property
-    def members(self) -> list[int]:
-        return [member for run in self.runs if not run.over for member in run.members]
+    def stacked(self) -> bool:
+        return len(self.ensemble.members) > 1
 
     def forward(self, features: Tensor) -> Tensor:
         return self.network(features)
 
     def loss_and_outputs(self, features: Tensor, targets: Tensor) -> tuple[Tensor, Tensor]:
-        outputs = self.network(features)
+        outputs = self(features)
         return self.loss(outputs, targets), outputs
 
-    def by_member(self, *tensors: Tensor) -> Sequence[Tensor]:
+    def _by_member(self, *tensors: Tensor) -> Sequence[Tensor]:
         return tensors if self.stacked else [tensor[None] for tensor in tensors]
 
+    # Data
+
+    def prepare(self, *datamodules: DataModule) -> None:
+        """Fit the preprocessing, on one DataModule or on one for each seed. The first then serves all their folds."""
+        first_time = not self.ensemble.fitted
+        prepared = self.ensemble.prepare(datamodules * (len(self.ensemble.runs) // len(datamodules)))
+        prepared.augment = self.augment
+        datamodules[0].prepared = prepared
+        if first_time:  # the networks and losses may have changed, on seeing their rows
+            self.network, self.loss = self.ensemble.stacks()
+
+    def setup(self, stage: str) -> None:
+        data = self.trainer.datamodule  # type: ignore[attr-defined]
+        if not isinstance(data, DataModule):
+            return
+        if not self.ensemble.owns(data.prepared):
+            self.prepare(data)
+        may_round = getattr(self.ensemble.members[0].network, "takes_rounded_inputs", False) and not self.augment
+        if may_round and self.trainer.precision == "bf16-mixed":
+            data.prepared_data().dtype = torch.bfloat16
+
+    def _accept(self, loader: object) -> None:
+        self.ensemble.accept(loader.data if isinstance(loader, TrainLoader | EvalLoader) else None)
+
+    def _preprocessed(self, batch: Any, loader: object) -> Batch:
+        """Preprocess the raw rows of any loader but a DataModule's."""
+        if isinstance(batch, Batch) or isinstance(loader, TrainLoader | EvalLoader):
+            return Batch(*batch)
+        parts = self.ensemble.preprocess(batch) if isinstance(batch, Tensor) else self.ensemble.preprocess(*batch)
+        return Batch(*(part.to(self.device) for part in parts))
+
+    # Training
+
     def on_train_start(self) -> None:
-        # A checkpoint brings back the rate at which the old schedule stood, and the run may have grown longer.
-        if self.current_epoch and isinstance(schedule := self.lr_schedulers(), LambdaLR):
-            groups = schedule.optimizer.param_groups
-            for group, full_rate, share in zip(groups, schedule.base_lrs, schedule.lr_lambdas, strict=True):
-                group["lr"] = full_rate * share(schedule.last_epoch)
+        self._accept(self.trainer.train_dataloader)
+        if self.current_epoch:
+            realign_schedule(self.lr_schedulers())
 
     def on_train_epoch_start(self) -> None:
-        seed = derive_seed("epoch", self.runs[0].config["seed"], self.current_epoch, self.global_rank)
-        seed_globally(seed, on_processor=self.device.type == "cpu")
-        self.training_tally, self.scores = self.scorer.training_tally(), {}
+        seed = derive_seed("epoch", self.ensemble.seeds[0], self.current_epoch, self.global_rank)
+        seed_globally(seed, cpu_only=self.device.type == "cpu")
+        values = getattr(self.trainer.train_dataloader, "rows", 1) * self.ensemble.members[0].head.outputs
+        self.train_outputs, self.scores = EpochOutputs.sampling(values), {}
         for name, buffer in self.named_buffers():
             if name.endswith(".progress"):
-                buffer.fill_(share_done(self.trainer))
+                buffer.fill_(training_progress(self.trainer))
 
     def training_step(self, batch: Batch, batch_idx: int) -> Tensor:
+        batch = self._preprocessed(batch, self.trainer.train_dataloader)
         loss, outputs = self.loss_and_outputs(*batch)
-        self.training_tally.add(*self.by_member(outputs, batch[1], loss))
+        self.train_outputs.add(*self._by_member(outputs, batch.targets, loss))
         self.first_losses = self.first_losses or loss.flatten().tolist()
         return loss.sum()  # members share no weights, so each gets the gradient of its own loss
 
+    def on_train_epoch_end(self) -> None:
+        self.log_training_scores()
+        # Lightning would step this kind after the checkpoint is written, and not in a resumed run's first epoch.
+        scheduler, scores = self.lr_schedulers(), mean_scores(self.scores)
+        if isinstance(scheduler, ReduceLROnPlateau) and "val/loss" in scores:
+            scheduler.step(scores["val/loss"])
+
+    @torch.no_grad()
+    def log_training_scores(self) -> None:
+        """Score and log the epoch's steps, once. A callback may call this, since its hook runs before the module's."""
+        if not self.train_outputs.rows:
+            return
+        losses, (outputs, targets) = self.train_outputs.mean_losses(), self.train_outputs.joined()
+        self.train_outputs, members = EpochOutputs(), self.ensemble.members
+        scores = {
+            at: {"loss": losses[at], **score_member(self.curves, members[at].head, outputs[at], targets[at])}
+            for at in self.active
+        }
+        self._log_scores("train", scores)
+
+    def _log_scores(self, split: str, scores: Mapping[int, Scores]) -> None:
+        scores = self.trainer.strategy.broadcast(scores)  # so that every process decides alike
+        for member, own in scores.items():
+            self.scores.setdefault(member, {}).update(prefixed(split, own))
+        self.log_dict(prefixed(split, mean_scores(scores)), prog_bar=True, sync_dist=self.trainer.world_size > 1)
+
+    # Evaluation
+
+    def _evaluate(self, batch: Batch, loader: object) -> Sequence[Tensor]:
+        """Return each member's outputs, in float32 whatever the precision of training, and its targets."""
+        with torch.autocast(self.device.type, enabled=False):
+            features, targets = self._preprocessed(batch, loader)
+            return self._by_member(self(features), targets)
+
     def on_validation_epoch_start(self) -> None:
-        self.validation_tally = Tally()
+        self._accept(self.trainer.val_dataloaders)
+        self.eval_outputs = EpochOutputs()
 
     def validation_step(self, batch: Batch, batch_idx: int) -> None:
-        with torch.autocast(self.device.type, enabled=False):
-            self.validation_tally.add(*self.by_member(self.network(batch[0]), batch[1]))
+        self.eval_outputs.add(*self._evaluate(batch, self.trainer.val_dataloaders))
 
     def on_validation_epoch_end(self) -> None:
-        self._publish(self.scorer.validation(self.validation_tally, self.loss, self.members))
+        self._log_scores("val", self.score_validation(self.curves))
 
-    def epoch_scores(self) -> dict[int, Scores]:
-        """For `on_train_epoch_end`, in which Lightning calls most callbacks before the module."""
-        if self.training_tally.rows:
-            self._publish(self.scorer.training(self.training_tally, self.members))
-            self.training_tally = Tally()
-        return self.scores
+    @torch.no_grad()
+    def score_validation(self, metrics: Metrics) -> dict[int, Scores]:
+        """Score each member on the latest validation pass, without the rows that padded its fold."""
+        (outputs, targets), loader, scores = self.eval_outputs.joined(), self.trainer.val_dataloaders, {}
+        for at in self.active:
+            rows = slice(loader.sizes[at] if isinstance(loader, EvalLoader) else None)
+            own, head = (outputs[at, rows], targets[at, rows]), self.ensemble.members[at].head
+            scores[at] = {"loss": float(call_member(self.loss, at, *own)), **score_member(metrics, head, *own)}
+        return scores
 
-    def _publish(self, scores: dict[int, Scores]) -> None:
-        scores = self.trainer.strategy.broadcast(scores)  # so that every process decides alike
-        for member, values in scores.items():
-            self.scores.setdefault(member, {}).update(values)
-        means = self.runs[0].mean(self.scores)
-        self.trainer.callback_metrics.update({name: torch.tensor(value) for name, value in means.items()})
+    def on_test_epoch_start(self) -> None:
+        self._accept(self.trainer.test_dataloaders)
+        self.eval_outputs = EpochOutputs()
+
+    def test_step(self, batch: Batch, batch_idx: int) -> None:
+        self.eval_outputs.add(*self._evaluate(batch, self.trainer.test_dataloaders))
+
+    def on_test_epoch_end(self) -> None:
+        """Log the members' mean loss, and the metrics of their mean prediction."""
+        (outputs, targets), head = self.eval_outputs.joined(), self.ensemble.members[0].head
+        loss = (self.loss(outputs, targets) if self.stacked else self.loss(outputs[0], targets[0])).mean()
+        outcome = head.outcome(self._mean_values(outputs), head.decode(targets[0].cpu()))
+        self.log_dict(prefixed("test", {"loss": float(loss), **score(self.metrics, outcome)}))
+
+    def on_predict_epoch_start(self) -> None:
+        self._accept(self.trainer.predict_dataloaders)
+
+    def predict_step(self, batch: Batch, batch_idx: int) -> Tensor:
+        """Return probabilities, or values in the targets' own units."""
+        return self._mean_values(self._evaluate(batch, self.trainer.predict_dataloaders)[0])
+
+    def _mean_values(self, outputs: Tensor) -> Tensor:
+        return average([member.head(own) for member, own in zip(self.ensemble.members, outputs.cpu(), strict=True)])
+
+    # Optimization
 
     def total_steps(self) -> int:
         return int(self.trainer.estimated_stepping_batches)
 
     def configure_optimizers(self) -> Any:
-        epochs = self.trainer.max_epochs or -1
-        ticks = epochs if self.optimization.interval == "epoch" and epochs > 0 else self.total_steps()
-        optimizer, scheduler = self.optimization.build(self.network, self.loss, ticks)
-        schedule: dict[str, Any] = {"scheduler": scheduler, "interval": self.optimization.interval}
+        interval, epochs = self.optimization.scheduler_interval, self.trainer.max_epochs or -1
+        length = epochs if interval == "epoch" and epochs > 0 else self.total_steps()
+        optimizer, scheduler = self.optimization.build(self.network, self.loss, length)
+        schedule: dict[str, Any] = {"scheduler": scheduler, "interval": interval}
         if isinstance(scheduler, ReduceLROnPlateau):
             schedule |= {"monitor": "val/loss", "strict": False}
         return [optimizer], [schedule] if scheduler else []
@@ -110,16 +261,40 @@ class MLPModule(LightningModule):
         if not isinstance(scheduler, ReduceLROnPlateau):
             scheduler.step()
 
-    def on_train_epoch_end(self) -> None:
-        # Lightning would step this kind after the checkpoint is written, and not in a resumed run's first epoch.
-        scheduler = self.lr_schedulers()
-        if isinstance(scheduler, ReduceLROnPlateau) and "val/loss" in (scores := self.runs[0].mean(self.scores)):
-            scheduler.step(scores["val/loss"])
-
     def configure_gradient_clipping(
         self, optimizer: Optimizer, gradient_clip_val: float | None = None, gradient_clip_algorithm: str | None = None
     ) -> None:
-        if self.stacked and gradient_clip_val and gradient_clip_algorithm != "value":
-            clip_each_member(list(self.parameters()), gradient_clip_val)
-        else:
-            super().configure_gradient_clipping(optimizer, gradient_clip_val, gradient_clip_algorithm)
+        """Clip here, since Lightning refuses a fused optimizer in mixed precision, and knows no members."""
+        if not gradient_clip_val:
+            return
+        if (scaler := getattr(self.trainer.precision_plugin, "scaler", None)) and optimizer.defaults.get("fused"):
+            scaler.unscale_(optimizer)  # Lightning leaves that to a fused optimizer's step
+        in_use = (parameter for group in optimizer.param_groups for parameter in group["params"])
+        parameters = self.parameters() if self.stacked else in_use
+        clip_gradients(parameters, gradient_clip_val, gradient_clip_algorithm == "value", self.stacked)
+
+    # Saving
+
+    def on_save_checkpoint(self, checkpoint: dict[str, Any]) -> None:
+        fitted = {"schema": self._schema_json, "preprocessor": to_plain(self.ensemble.blueprint.preprocessor)}
+        checkpoint["hyper_parameters"] = {**checkpoint["hyper_parameters"], **fitted}  # too long for a logger
+        checkpoint["preprocessing"] = stack_states(list(map(preprocessing_state, self.ensemble.members)))
+
+    def on_load_checkpoint(self, checkpoint: dict[str, Any]) -> None:
+        if state := checkpoint.get("preprocessing"):
+            for at, member in enumerate(self.ensemble.members):
+                preprocessing(member).load_state_dict(self.member_state(at, state))
+            self.ensemble.fitted = True
+
+    def member_state(self, member: int, state: State) -> State:
+        """Copy one member's part of a state dict of this module."""
+        return select_member(state, member) if self.stacked else {name: value.clone() for name, value in state.items()}
+
+    def save_model(self, folder: str | os.PathLike[str]) -> None:
+        """Save the current weights with their preprocessing, as a model that `mlplab.load` opens."""
+        if not self.ensemble.fitted:
+            raise UserError("This module has not been trained. Fit it, or load a checkpoint.")
+        check_saveable(self.ensemble.blueprint)
+        state, count = self.state_dict(), len(self.ensemble.members)
+        members = [self.ensemble.extract(at, self.member_state(at, state))[0] for at in range(count)]
+        save_model(Path(folder), Model(self.ensemble.blueprint, members), self.metrics)

@@ -8,33 +8,34 @@ from pathlib import Path
 from typing import Any
 
 from hydra.utils import instantiate
+from lightning.fabric.utilities.exceptions import MisconfigurationException
 from torch import nn
 
+from mlplab.config.schema import Component
 from mlplab.errors import UserError, first_line, suggest
 from mlplab.nn.model import Part
 from mlplab.runs.own_code import locate
 
-# Keys that tell mlplab about an object, and are not arguments to it.
-NOT_ARGUMENTS = {"loss": {"tasks"}, "head": {"task"}, "scheduler": {"interval", "early_stopping_from"}}
 TRUSTED_PACKAGES = {"mlplab", "torch", "lightning", "hydra", "omegaconf", "contextlib"}
 
 
-def part_of(section: Mapping[str, Any], group: str) -> Part:
-    make = locate(section["_target_"], f"{group}._target_")
-    settings = {key: value for key, value in section.items() if key not in {"_target_", *NOT_ARGUMENTS.get(group, ())}}
-    refuse_unknown(make, settings, group)
-    return Part(make, {key: nested(value) for key, value in settings.items()})
+def part_of(section: Component, group: str) -> Part:
+    make, arguments = locate(str(section.import_path), f"{group}._target_"), section.arguments
+    refuse_unknown(make, arguments, group)
+    return Part(make, {key: nested(value) for key, value in arguments.items()})
 
 
-def nested(value: Any) -> Any:
-    """Only a setting that is itself an object goes back through OmegaConf, which would resolve `${...}` in text."""
+def nested(value: Any, **offered: Any) -> Any:
+    """Build a setting that is itself an object. No other goes through OmegaConf, which resolves `${...}` in text."""
     if not (isinstance(value, Mapping) and "_target_" in value):
         return value
-    return instantiate(value, _target_=locate(value["_target_"], "_target_"), _convert_="all")
+    make = locate(value["_target_"], "_target_")
+    wanted = {key: own for key, own in offered.items() if key in inspect.signature(make).parameters}
+    return instantiate(value, _target_=make, _convert_="all", **wanted)
 
 
 def refuse_unknown(make: Callable[..., Any], settings: Mapping[str, Any], group: str) -> None:
-    """Hydra accepts any key after a `+`."""
+    """Refuse a setting that `make` does not take, since Hydra accepts any key after a `+`."""
     known: list[str] = []
     lineage = inspect.getmro(make)[:-1] if isinstance(make, type) else ()
     for function in [vars(base)["__init__"] for base in lineage if "__init__" in vars(base)] or [make]:
@@ -48,10 +49,10 @@ def refuse_unknown(make: Callable[..., Any], settings: Mapping[str, Any], group:
 
 @contextmanager
 def blamed_on(group: str) -> Iterator[None]:
-    """A constructor that rejects its arguments is reporting a fault in the config."""
+    """Report a constructor's refusal of its arguments as a fault in these settings."""
     try:
         yield
-    except (ValueError, TypeError) as error:
+    except (ValueError, TypeError, MisconfigurationException) as error:
         raise UserError(f"The {group} settings were refused: {cause_of(error)}. See them with --cfg job.") from error
 
 
@@ -60,13 +61,13 @@ def is_outside(code: object) -> bool:
 
 
 def outside_name(*modules: nn.Module) -> str:
-    """Of each module, the first class in it that comes from neither torch nor mlplab. Empty if there is none."""
+    """Name the first class in each module that comes from neither torch nor mlplab, if there is one."""
     firsts = (next((type(part).__name__ for part in module.modules() if is_outside(part)), "") for module in modules)
     return " or ".join(filter(None, firsts))
 
 
 def cause_of(error: Exception) -> str:
-    """A library's message, and the last line of the user's own code that led to it."""
+    """Quote a library's message, and the last line of the user's own code that led to it."""
     frames = [
         (package, f" ({Path(frame.f_code.co_filename).name}, line {line})")
         for frame, line in traceback.walk_tb(error.__traceback__)
@@ -76,6 +77,6 @@ def cause_of(error: Exception) -> str:
     return first_line(error).rstrip(".") + "".join(own[-1:])
 
 
-def build(section: Mapping[str, Any], group: str, **on_offer: Any) -> Any:
+def build(section: Component, group: str, **offered: Any) -> Any:
     with blamed_on(group):
-        return part_of(section, group).build(**on_offer)
+        return part_of(section, group).build(**offered)

@@ -1,26 +1,41 @@
-"""Each member's loss and metrics over an epoch, computed once at its end instead of at every step."""
+"""Losses and metrics over an epoch, computed once at its end instead of at every step."""
 
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Mapping
+from typing import Self
 
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 
 from mlplab.nn.heads import Head, Outcome
-from mlplab.nn.stack import call_member
-from mlplab.runs.record import Scores
+from mlplab.runs.result import Scores
 
 Metrics = Mapping[str, Callable[[Outcome], float]]
 
 # Output values per member. In a larger epoch the training metrics, though not the loss, cover every n-th row.
-MOST_KEPT_TRAINING_OUTPUTS = 2**17
+MAX_KEPT_TRAINING_OUTPUTS = 2**17
 
 
 def score(metrics: Metrics, outcome: Outcome) -> Scores:
     return {name: float(metric(outcome)) for name, metric in metrics.items()}
 
 
-class Tally:
+def score_member(metrics: Metrics, head: Head, outputs: Tensor, targets: Tensor) -> Scores:
+    if outputs.is_mps:  # it has no float64
+        outputs, targets = outputs.cpu(), targets.cpu()
+    return score(metrics, head.outcome(head(outputs), head.decode(targets)))
+
+
+def mean_scores(scores: Mapping[int, Scores], members: Iterable[int] | None = None) -> Scores:
+    """Average over these members, or over all."""
+    own = [scores[member] for member in (scores if members is None else members) if member in scores]
+    return {name: sum(values[name] for values in own) / len(own) for name in own[0]} if own else {}
+
+
+def prefixed(prefix: str, scores: Scores) -> Scores:
+    return {f"{prefix}/{name}": value for name, value in scores.items()}
+
+
+class EpochOutputs:
     """What the steps of one pass produced. Every tensor has a leading member axis."""
 
     def __init__(self, stride: int = 1) -> None:
@@ -30,6 +45,11 @@ class Tally:
         self.losses: list[Tensor] = []
         self.rows: list[int] = []
 
+    @classmethod
+    def sampling(cls, values: int) -> Self:
+        """Keep a bounded sample of an epoch that has so many output values."""
+        return cls(stride=-(-values // MAX_KEPT_TRAINING_OUTPUTS))
+
     def add(self, outputs: Tensor, targets: Tensor, loss: Tensor | None = None) -> None:
         self.outputs.append(outputs.detach()[:, :: self.stride].contiguous())
         self.targets.append(targets[:, :: self.stride].contiguous())
@@ -38,44 +58,9 @@ class Tally:
             self.rows.append(outputs.shape[1])
 
     def mean_losses(self) -> list[float]:
-        """Every row weighs once, whatever the size of its batch."""
+        """Average each member's loss. Every row weighs once, whatever the size of its batch."""
         rows = torch.tensor(self.rows, dtype=torch.float64)
         return (rows @ torch.stack(self.losses).cpu().double() / rows.sum()).tolist()
 
     def joined(self) -> tuple[Tensor, Tensor]:
         return torch.cat(self.outputs, 1).float(), torch.cat(self.targets, 1)
-
-
-@dataclass(frozen=True)
-class Scorer:
-    heads: Sequence[Head]  # one per member
-    metrics: Metrics
-    train_rows: int
-    val_rows: Sequence[int]
-
-    def training_tally(self) -> Tally:
-        return Tally(stride=-(-self.train_rows * self.heads[0].outputs // MOST_KEPT_TRAINING_OUTPUTS))
-
-    @torch.no_grad()
-    def training(self, tally: Tally, members: Sequence[int]) -> dict[int, Scores]:
-        losses, (outputs, targets) = tally.mean_losses(), tally.joined()
-        return {
-            member: self._scores("train", member, losses[member], outputs[member], targets[member])
-            for member in members
-        }
-
-    @torch.no_grad()
-    def validation(self, tally: Tally, loss: nn.Module, members: Sequence[int]) -> dict[int, Scores]:
-        outputs, targets = tally.joined()
-        scores = {}
-        for member in members:
-            unpadded = outputs[member, : self.val_rows[member]], targets[member, : self.val_rows[member]]
-            scores[member] = self._scores("val", member, float(call_member(loss, member, *unpadded)), *unpadded)
-        return scores
-
-    def _scores(self, split: str, member: int, loss: float, outputs: Tensor, targets: Tensor) -> Scores:
-        if outputs.is_mps:  # it has no float64
-            outputs, targets = outputs.cpu(), targets.cpu()
-        head = self.heads[member]
-        scores = {"loss": loss, **score(self.metrics, head.outcome(head(outputs), head.decode(targets)))}
-        return {f"{split}/{name}": value for name, value in scores.items()}

@@ -1,1 +1,1 @@
-"""The report's sections. Each module turns a Study into the blocks of a page."""
+"""The report's sections. Each module turns a TrainedRun into the blocks of a page."""

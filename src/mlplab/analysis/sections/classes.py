@@ -12,15 +12,15 @@ from sklearn.metrics import (
 )
 
 from mlplab.analysis.drawing import BLUE, FOR_NUMBERS, FULL, GREY, ORANGE, panels, picture, short
-from mlplab.analysis.page import Block, Picture, Table
-from mlplab.analysis.study import Study, ideal_values
+from mlplab.analysis.page import Block, PageTable, Picture
+from mlplab.analysis.trained_run import TrainedRun, ideal_values
 from mlplab.analysis.wording import threshold_sentence, threshold_table
 
-MOST_IN_MATRIX, MOST_IN_TABLE, WORST_DRAWN = 15, 300, 3
+MAX_IN_MATRIX, MAX_IN_TABLE, WORST_DRAWN = 15, 300, 3
 
 
-def classes(study: Study) -> list[Block]:
-    outcome, schema = study.scored.outcome, study.schema
+def classes(run: TrainedRun) -> list[Block]:
+    outcome, schema = run.scored.outcome, run.schema
     truth, decided = outcome.targets.long().numpy(), outcome.decisions.numpy()
     if several := len(schema.targets) > 1:
         names, codes = [target.name for target in schema.targets], None
@@ -28,30 +28,32 @@ def classes(study: Study) -> list[Block]:
         names, codes, truth, decided = list(schema.classes), np.arange(len(schema.classes)), truth[:, 0], decided[:, 0]
     precision, recall, f1, rows = precision_recall_fscore_support(truth, decided, labels=codes, zero_division=0)
     worst_first = np.lexsort([f1, rows == 0])
-    listed = worst_first[:MOST_IN_TABLE] if len(names) > MOST_IN_MATRIX else range(len(names))
-    table = Table(
+    listed = worst_first[:MAX_IN_TABLE] if len(names) > MAX_IN_MATRIX else range(len(names))
+    table = PageTable(
         ["label" if several else "class", "precision", "recall", "F1", "rows"],
         [[names[at], *(f"{score[at]:.3f}" for score in (precision, recall, f1)), f"{rows[at]:,.0f}"] for at in listed],
-        f"On {study.scored_name}" + (", the lowest F1 first." if len(names) > MOST_IN_MATRIX else "."),
+        f"On {run.scored_name}" + (", the lowest F1 first." if len(names) > MAX_IN_MATRIX else "."),
     )
     confusion = _label_errors(names, truth, decided) if several else _confusion(names, truth, decided)
-    return [confusion, table, *_ranking_curves(study, names, worst_first)]
+    return [confusion, table, *_ranking_curves(run, names, worst_first)]
 
 
-def _label_errors(names: list[str], truth: np.ndarray, decided: np.ndarray) -> Table:
+def _label_errors(names: list[str], truth: np.ndarray, decided: np.ndarray) -> PageTable:
     counts = [((truth == actual) & (decided == said)).sum(0) for actual, said in ((1, 1), (1, 0), (0, 1), (0, 0))]
-    rows = [[name, *(f"{count[at]:,}" for count in counts)] for at, name in enumerate(names[:MOST_IN_TABLE])]
-    return Table(["label", "found", "missed", "false alarms", "rightly absent"], rows, "Each label's confusion matrix.")
+    rows = [[name, *(f"{count[at]:,}" for count in counts)] for at, name in enumerate(names[:MAX_IN_TABLE])]
+    return PageTable(
+        ["label", "found", "missed", "false alarms", "rightly absent"], rows, "Each label's confusion matrix."
+    )
 
 
 def _confusion(names: list[str], truth: np.ndarray, decided: np.ndarray) -> Picture:
     shown, caption = np.arange(len(names)), "Confusion matrix."
-    if len(names) > MOST_IN_MATRIX:
+    if len(names) > MAX_IN_MATRIX:
         wrong = truth != decided
         pairs, counts = np.unique(np.c_[truth[wrong], decided[wrong]], axis=0, return_counts=True)
         by_confusion = dict.fromkeys([*pairs[np.argsort(-counts, kind="stable")].flat, *shown])
-        shown = np.sort(list(by_confusion)[:MOST_IN_MATRIX])
-        caption = f"Confusion matrix of the {MOST_IN_MATRIX} most confused of {len(names):,} classes."
+        shown = np.sort(list(by_confusion)[:MAX_IN_MATRIX])
+        caption = f"Confusion matrix of the {MAX_IN_MATRIX} most confused of {len(names):,} classes."
     present = np.isin(truth, shown).any()
     matrix = confusion_matrix(truth, decided, labels=shown) if present else np.zeros((len(shown),) * 2, int)
     labels, side = [short(names[at], 16) for at in shown], 3.0 if len(shown) < 5 else 4.4
@@ -71,8 +73,8 @@ def _confusion(names: list[str], truth: np.ndarray, decided: np.ndarray) -> Pict
     return picture(figure, "confusion matrix", caption)
 
 
-def _ranking_curves(study: Study, names: list[str], worst_first: np.ndarray) -> list[Block]:
-    outcome, one_target = study.scored.outcome, len(study.schema.targets) == 1
+def _ranking_curves(run: TrainedRun, names: list[str], worst_first: np.ndarray) -> list[Block]:
+    outcome, one_target = run.scored.outcome, len(run.schema.targets) == 1
     values, ideal, binary = outcome.values.numpy(), ideal_values(outcome).numpy(), one_target and len(names) == 2
     if binary:
         lines = [(short(names[1]), ideal[:, 1], values[:, 1])]
@@ -110,13 +112,13 @@ def _ranking_curves(study: Study, names: list[str], worst_first: np.ndarray) -> 
         recall.plot(alarms[positive].mean(), positive[alarms].mean(), "o", color=ORANGE, clip_on=False)
     drawn = "The dot is the threshold in use." if binary else "Single curves are those with the lowest F1."
     bars = "Calibration is good on the diagonal; the grey bars show what share of the rows each point rests on."
-    return [picture(figure, "ROC, precision-recall and calibration", f"On {study.scored_name}. {drawn} {bars}")]
+    return [picture(figure, "ROC, precision-recall and calibration", f"On {run.scored_name}. {drawn} {bars}")]
 
 
-def threshold(study: Study) -> list[Block]:
-    record = study.record
-    if not record.threshold:
+def threshold(run: TrainedRun) -> list[Block]:
+    result = run.result
+    if not result.threshold:
         return []
     how = "Move it with threshold=0.3, threshold=f1, threshold.recall=0.95 or threshold.miss_cost=10."
-    sentence = f"{threshold_sentence(record)} {how}"
-    return [sentence, threshold_table(record)] if record.threshold["table"] else [sentence]
+    sentence = f"{threshold_sentence(result)} {how}"
+    return [sentence, threshold_table(result)] if result.threshold["table"] else [sentence]

@@ -5,14 +5,14 @@ import numpy as np
 from mlplab.analysis.drawing import BLUE, FULL, ORANGE, panels, picture, short
 from mlplab.analysis.importance import Importance
 from mlplab.analysis.page import Block
-from mlplab.analysis.study import Study
+from mlplab.analysis.trained_run import TrainedRun
 
-MOST_BARS = 20
+MAX_BARS = 20
 
 
-def reliance(study: Study, found: Importance) -> list[Block]:
-    titles, rows = (f"permutation: rise in {found.error}", "input gradients: mean size"), study.held_out_name
-    if image := study.schema.image:
+def reliance(run: TrainedRun, found: Importance) -> list[Block]:
+    titles, rows = (f"permutation: rise in {found.error}", "input gradients: mean size"), run.held_out_name
+    if image := run.schema.image:
         figure, axes = panels(2, width=7, height=2.9, margins=(0.05, 0.1, 0.35, 0.25))
         for plot, title, values in zip(axes, titles, (found.permutation, found.gradient), strict=True):
             figure.colorbar(plot.imshow(values.reshape(image.height, image.width), "magma", vmin=0), ax=plot)
@@ -20,13 +20,13 @@ def reliance(study: Study, found: Importance) -> list[Block]:
         caption = f"Left: each patch is swapped between {rows} images. Right: each pixel's gradient, times its spread."
         return [picture(figure, "importance", caption)]
 
-    shown, total = found.ranking[:MOST_BARS], len(found.ranking)
+    shown, total = found.ranking[:MAX_BARS], len(found.ranking)
     figure, axes = panels(2, width=FULL, height=0.7 + 0.19 * max(len(shown), 4))
     bars = zip(axes, titles, (found.permutation, found.gradient), (BLUE, ORANGE), strict=True)
     for plot, title, values, colour in bars:
         plot.barh(np.arange(len(shown)), values[shown], color=colour)
         plot.set(title=title, ylim=(len(shown) - 0.5, -0.5), yticks=[])
-    axes[0].set_yticks(range(len(shown)), [short(study.schema.inputs[at].name, 36) for at in shown])
+    axes[0].set_yticks(range(len(shown)), [short(run.schema.inputs[at].name, 36) for at in shown])
     caption = (
         f"On {rows} rows. Left: what the model loses when a column is shuffled. Right: how far the output moves over "
         "the column's spread. Columns that say the same thing share their importance, and neither shows a cause."

@@ -9,20 +9,20 @@ from torch import Tensor
 
 from mlplab.analysis.drawing import panels, picture, short
 from mlplab.analysis.page import Block
-from mlplab.analysis.study import Study
+from mlplab.analysis.trained_run import TrainedRun
 from mlplab.nn.model import in_chunks
 
-MOST_POINTS, MOST_FITTED, MOST_GRID_POINTS, MOST_NAMED = 600, 1000, 160**2, 20
+MAX_POINTS, MAX_FITTED, MAX_GRID_POINTS, MAX_NAMED = 600, 1000, 160**2, 20
 
 
 class Plane:
     """A plane through the standardised numeric columns. The other columns stay at their commonest values."""
 
-    def __init__(self, study: Study, columns: list[int]) -> None:
-        raw, self.columns = study.training.raw[:MOST_FITTED], columns
+    def __init__(self, run: TrainedRun, columns: list[int]) -> None:
+        raw, self.columns = run.training.raw[:MAX_FITTED], columns
         numbers = raw[:, columns].numpy()
         self.centre, spread = np.nan_to_num(np.nanmean(numbers, 0)), np.nanstd(numbers, 0)
-        self.spread = np.where((spread > 0) & (study.schema.image is None), spread, 1)
+        self.spread = np.where((spread > 0) & (run.schema.image is None), spread, 1)
         self.pca = PCA(2, random_state=0).fit(self._standard(raw)) if len(columns) > 2 else None
 
         self.origin, self.directions = raw.new_zeros(raw.shape[1]), raw.new_zeros(2, raw.shape[1])
@@ -44,24 +44,22 @@ class Plane:
         return torch.addmm(self.origin, points.to(self.origin.dtype), self.directions)
 
 
-def regions(study: Study) -> list[Block]:
-    schema, model = study.schema, study.model
+def regions(run: TrainedRun) -> list[Block]:
+    schema, model = run.schema, run.model
     columns = [at for at, column in enumerate(schema.inputs) if column.kind == "number"]
-    if len(columns) < 2 or len(study.training) < 3:
+    if len(columns) < 2 or len(run.training) < 3:
         return []
-    plane = Plane(study, columns)
-    points = plane.project(study.scored.raw[:MOST_POINTS])
-    low, high = np.quantile(
-        np.vstack([points, plane.project(study.training.raw[:MOST_POINTS])]), [0.005, 0.995], axis=0
-    )
+    plane = Plane(run, columns)
+    points = plane.project(run.scored.raw[:MAX_POINTS])
+    low, high = np.quantile(np.vstack([points, plane.project(run.training.raw[:MAX_POINTS])]), [0.005, 0.995], axis=0)
     margin = np.where(high > low, 0.1 * (high - low), 1)
     low, high = low - margin, high + margin
-    side = max(int(study.affordable(MOST_GRID_POINTS, 2 * len(model.members)) ** 0.5), 40)
+    side = max(int(run.affordable(MAX_GRID_POINTS, 2 * len(model.members)) ** 0.5), 40)
     grid = np.stack(np.meshgrid(*np.linspace(low, high, side).T), -1).reshape(-1, 2)
     decided = in_chunks(lambda chunk: model.head.decide(model(plane.lift(chunk))), torch.from_numpy(grid))
 
     palette = np.array(colormaps["tab10" if len(schema.classes) <= 10 else "tab20"].colors)  # type: ignore[attr-defined]
-    truth = study.scored.outcome.targets[:MOST_POINTS, 0].long().numpy()
+    truth = run.scored.outcome.targets[:MAX_POINTS, 0].long().numpy()
     figure, (plot,) = panels(width=7, height=4.2)
     shades = palette[decided[:, 0].numpy() % len(palette)].reshape(side, side, 3)
     plot.imshow(0.72 + 0.28 * shades, extent=(low[0], high[0], low[1], high[1]), origin="lower", aspect="auto")
@@ -75,7 +73,7 @@ def regions(study: Study) -> list[Block]:
     if len(columns) < len(schema.inputs):
         caption += " Other kinds of column are held at their commonest values."
     plot.set(xlim=(low[0], high[0]), ylim=(low[1], high[1]), xlabel=names[0], ylabel=names[1])
-    if len(schema.classes) <= MOST_NAMED:
+    if len(schema.classes) <= MAX_NAMED:
         dots = [Line2D([], [], marker="o", linestyle="", color=colour) for colour in palette[: len(schema.classes)]]
         labels, title = [short(label) for label in schema.classes], short(schema.targets[0].name)
         figure.legend(dots, labels, loc="outside right upper", title=title)

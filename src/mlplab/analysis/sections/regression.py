@@ -6,18 +6,18 @@ from sklearn.metrics import PredictionErrorDisplay
 from mlplab.analysis.drawing import BLUE, FULL, panels, picture, short
 from mlplab.analysis.expression import exact_expression, fitted_expression, is_linear
 from mlplab.analysis.page import Block, Listing
-from mlplab.analysis.study import Study
+from mlplab.analysis.trained_run import TrainedRun
 
-MOST_TARGETS, MOST_POINTS = 4, 2000
+MAX_TARGETS, MAX_POINTS = 4, 2000
 
 
-def predictions(study: Study) -> list[Block]:
-    outcome, targets = study.scored.outcome, study.schema.targets
+def predictions(run: TrainedRun) -> list[Block]:
+    outcome, targets = run.scored.outcome, run.schema.targets
     blocks: list[Block] = []
-    for at, target in enumerate(targets[:MOST_TARGETS]):
+    for at, target in enumerate(targets[:MAX_TARGETS]):
         truth, predicted = outcome.targets[:, at].numpy(), outcome.values[:, at].numpy()
         figure, (against, residuals, spread) = panels(3, width=FULL, height=3.2)
-        display = PredictionErrorDisplay(y_true=truth[:MOST_POINTS], y_pred=predicted[:MOST_POINTS])
+        display = PredictionErrorDisplay(y_true=truth[:MAX_POINTS], y_pred=predicted[:MAX_POINTS])
         dots = {"s": 10, "alpha": 0.8 if len(truth) < 200 else 0.3, "linewidths": 0}
         display.plot(against, kind="actual_vs_predicted", scatter_kwargs=dots)
         display.plot(residuals, kind="residual_vs_predicted", scatter_kwargs=dots)
@@ -28,18 +28,18 @@ def predictions(study: Study) -> list[Block]:
         for plot in (against, residuals, spread):
             plot.xaxis.set_major_locator(MaxNLocator(4))
         against.yaxis.set_major_locator(MaxNLocator(4))
-        caption = f"On {study.scored_name}. A curve or a fan in the residuals is a pattern that the model has missed."
+        caption = f"On {run.scored_name}. A curve or a fan in the residuals is a pattern that the model has missed."
         blocks.append(picture(figure, f"predicted against true {at + 1}", caption))
-    if len(targets) > MOST_TARGETS:
-        blocks.append(f"These are the first {MOST_TARGETS} of {len(targets)} targets.")
+    if len(targets) > MAX_TARGETS:
+        blocks.append(f"These are the first {MAX_TARGETS} of {len(targets)} targets.")
     return blocks
 
 
-def expression(study: Study) -> list[Block]:
-    if is_linear(study.config) and (lines := exact_expression(study.model)):
+def expression(run: TrainedRun) -> list[Block]:
+    if is_linear(run.config) and (lines := exact_expression(run.model)):
         return ["The model is linear, and this is exactly what it computes.", Listing("\n".join(lines))]
-    raw = study.training.raw[: study.affordable(MOST_POINTS, len(study.model.members))]
-    lines = fitted_expression(study.model, raw)
+    raw = run.training.raw[: run.affordable(MAX_POINTS, len(run.model.members))]
+    lines = fitted_expression(run.model, raw)
     return [
         "The linear formula nearest to the model's predictions on training rows. R2 says how much of the model it "
         "captures, not how good the model is.",

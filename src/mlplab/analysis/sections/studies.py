@@ -5,8 +5,8 @@ import torch
 
 from mlplab.analysis.baselines import baselines
 from mlplab.analysis.drawing import BLUE, panels, picture
-from mlplab.analysis.page import Block, Table
-from mlplab.analysis.study import Study
+from mlplab.analysis.page import Block, PageTable
+from mlplab.analysis.trained_run import TrainedRun
 from mlplab.analysis.wording import number
 from mlplab.nn import metrics
 from mlplab.nn.model import in_chunks
@@ -14,9 +14,9 @@ from mlplab.nn.model import in_chunks
 NOISE_LEVELS = (0, 0.05, 0.1, 0.2, 0.35, 0.5, 0.75, 1, 1.5, 2)
 
 
-def noise(study: Study) -> list[Block]:
-    schema, model, sample = study.schema, study.model, study.scored
-    known = study.training.raw.numpy()
+def noise(run: TrainedRun) -> list[Block]:
+    schema, model, sample = run.schema, run.model, run.scored
+    known = run.training.raw.numpy()
     spread = np.nan_to_num(np.nanstd(known, axis=None if schema.image else 0))
     spread = spread * np.array([column.kind == "number" for column in schema.inputs])
     if not spread.any():
@@ -31,13 +31,13 @@ def noise(study: Study) -> list[Block]:
     plot.plot(NOISE_LEVELS, scores, "o-", color=BLUE)
     plot.set(xlabel="noise, in standard deviations of the input", ylabel=name)
     rows = [[f"{level:g}", number(score)] for level, score in zip(NOISE_LEVELS, scores, strict=True)]
-    caption = f"Gaussian noise is added to every numeric input of {study.scored_name}."
-    return [picture(figure, "noise", caption), Table(["noise", name], rows)]
+    caption = f"Gaussian noise is added to every numeric input of {run.scored_name}."
+    return [picture(figure, "noise", caption), PageTable(["noise", name], rows)]
 
 
-def other_models(study: Study) -> list[Block]:
-    ours, *others = entries = baselines(study)
-    names, monitor = list(ours.scores), study.config["metrics"]["monitor"]
+def other_models(run: TrainedRun) -> list[Block]:
+    ours, *others = entries = baselines(run)
+    names, monitor = list(ours.scores), run.config.metrics.monitor
     rows = [
         [
             entry.name,
@@ -47,10 +47,10 @@ def other_models(study: Study) -> list[Block]:
         ]
         for entry in entries
     ]
-    caption = f"On {study.scored_name}. The others are scikit-learn's, untuned."
-    caption += " All decide at a probability of 0.5 here." * bool(study.record.threshold)
-    blocks: list[Block] = [Table(["model", *names, "training rows", "seconds"], rows, caption, marked=0)]
-    sign = -1 if monitor in study.config["metrics"]["lower_is_better"] else 1
+    caption = f"On {run.scored_name}. The others are scikit-learn's, untuned."
+    caption += " All decide at a probability of 0.5 here." * bool(run.result.threshold)
+    blocks: list[Block] = [PageTable(["model", *names, "training rows", "seconds"], rows, caption, marked=0)]
+    sign = -1 if monitor in run.config.metrics.lower_is_better else 1
     if monitor in ours.scores and (rivals := [entry for entry in others if monitor in entry.scores]):
         best = max(rivals, key=lambda entry: sign * entry.scores[monitor])
         fewer = f" It was fitted on only {best.rows:,} of the rows." if best.rows < ours.rows else ""

@@ -9,16 +9,16 @@ from matplotlib.ticker import MaxNLocator
 from mlplab.analysis.drawing import BLUE, FOR_NUMBERS, FULL, GREY, ORANGE, panels, picture, plain_log_scale
 from mlplab.analysis.events import Curve
 from mlplab.analysis.layers import Layer
-from mlplab.analysis.page import Block, Listing, Table
-from mlplab.analysis.study import Study
+from mlplab.analysis.page import Block, Listing, PageTable
+from mlplab.analysis.trained_run import TrainedRun
 from mlplab.plurals import counted
 
-MOST_METRICS, MOST_LAYERS = 3, 10
+MAX_METRICS, MAX_LAYERS = 3, 10
 DIAGNOSTICS = ("weight_mean", "weight_std", "gradient_norm", "dead_share")
 
 
 def curves(logged: Mapping[str, Curve], best_epochs: Sequence[int]) -> list[Block]:
-    names = [tag.removeprefix("train/") for tag in logged if tag.startswith("train/")][:MOST_METRICS]
+    names = [tag.removeprefix("train/") for tag in logged if tag.startswith("train/")][:MAX_METRICS]
     if not names:
         return ["No curves were logged."]
     figure, axes = panels(len(names) + ("lr" in logged), width=FULL, height=2.7, margins=FOR_NUMBERS)
@@ -51,7 +51,7 @@ def _diagnostics(logged: Mapping[str, Curve]) -> list[Block]:
     layers = [tag.partition("/")[2] for tag in logged if tag.startswith("gradient_norm/")]
     if not layers:
         return []
-    layers = layers[:: -(-len(layers) // MOST_LAYERS)]
+    layers = layers[:: -(-len(layers) // MAX_LAYERS)]
     figure, axes = panels(len(DIAGNOSTICS), width=FULL, height=2.7)
     for kind, plot in zip(DIAGNOSTICS, axes, strict=True):
         for number, layer in enumerate(layers):
@@ -64,8 +64,8 @@ def _diagnostics(logged: Mapping[str, Curve]) -> list[Block]:
     return [picture(figure, "layers", "Each layer, epoch by epoch. TensorBoard has the weights' histograms.")]
 
 
-def network(study: Study, layers: Sequence[Layer]) -> list[Block]:
-    members, rows = len(study.model.members), []
+def network(run: TrainedRun, layers: Sequence[Layer]) -> list[Block]:
+    members, rows = len(run.model.members), []
     for layer in layers:
         shape = " \N{MULTIPLICATION SIGN} ".join(f"{size:,}" for size in reversed(layer.weights.shape))
         sizes = (layer.weights.mean(), layer.weights.std(correction=0), layer.gradient)
@@ -73,11 +73,11 @@ def network(study: Study, layers: Sequence[Layer]) -> list[Block]:
         rows.append([layer.name, shape, *(f"{float(size):.3g}" for size in sizes), dead])
     ensemble = f" The model is the mean of {members} such networks; this is the first." if members > 1 else ""
     return [
-        f"{counted(study.record.parameters, 'parameter')}.{ensemble}",
-        Table(
+        f"{counted(run.result.parameters, 'parameter')}.{ensemble}",
+        PageTable(
             ["layer", "weights", "mean", "spread", "gradient norm", "dead units"],
             rows,
-            f"At the chosen epoch, on {len(study.batch[0]):,} training rows. callbacks=diagnostics logs every epoch.",
+            f"At the chosen epoch, on {len(run.batch[0]):,} training rows. callbacks=diagnostics logs every epoch.",
         ),
-        Listing(str(study.model.members[0].network), folded_under="The PyTorch module"),
+        Listing(str(run.model.members[0].network), folded_under="The PyTorch module"),
     ]

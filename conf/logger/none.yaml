@@ -1,0 +1,2 @@
+# The report still has its curves.
+{}

@@ -1,0 +1,2 @@
+tensorboard:
+  _target_: mlplab.training.loggers.RunTensorBoardLogger

@@ -1,0 +1,70 @@
+"""The values that the arguments of mlplab's and torch's own classes may take, by config group."""
+
+from typing import Annotated, Literal
+
+from pydantic import Field
+from typing_extensions import TypedDict  # pydantic needs this one before Python 3.12
+
+from mlplab.config.values import BelowOne, Count, Fraction, NonNegative, Number, Positive, Seed
+
+Width = Annotated[Count, Field(le=65_536)]
+
+
+class DatasetArguments(TypedDict, total=False):
+    size: Annotated[int, Field(ge=10, le=10**8)]
+    noise: NonNegative
+    coefficients: Annotated[list[Number], Field(min_length=1)]
+    data_seed: Seed
+    window: Annotated[int, Field(ge=2, le=10_000)]
+
+
+class ModelArguments(TypedDict, total=False):
+    hidden: Width | list[Width]
+    activation: Literal["relu", "leaky_relu", "elu", "gelu", "silu", "tanh", "sigmoid"]
+    norm: Literal["none", "batch", "layer"] | None
+    dropout: BelowOne
+    input_dropout: BelowOne
+    init: Literal["default", "he", "xavier"]
+    bins: Annotated[int, Field(ge=2, le=256)]
+    curves: Annotated[Count, Field(le=64)]
+    embedding: Annotated[Count, Field(le=256)]
+    fade: NonNegative
+
+
+class LossArguments(TypedDict, total=False):
+    label_smoothing: BelowOne
+    blend: BelowOne
+    class_weights: Literal["balanced"] | list[Positive] | None
+    positive_weight: Literal["balanced"] | Positive | None
+    gamma: NonNegative
+    delta: Positive
+
+
+class OptimizerArguments(TypedDict, total=False):
+    weight_decay: NonNegative
+    momentum: BelowOne
+    betas: Annotated[list[BelowOne], Field(min_length=2, max_length=2)]
+
+
+class SchedulerArguments(TypedDict, total=False):
+    warmup: Fraction
+    final: Fraction
+    gamma: Positive
+    step_size: Count
+    patience: Annotated[int, Field(ge=0)]
+
+
+class AugmentArguments(TypedDict, total=False):
+    rotation: NonNegative
+    shift: NonNegative
+    scale: BelowOne
+    elastic: NonNegative
+    elastic_knots: Annotated[int, Field(ge=2, le=32)]
+    noise: NonNegative
+    fade: Fraction
+
+
+class CallbackArguments(TypedDict, total=False):
+    monitor: str | None
+    patience: Count | None
+    min_delta: NonNegative

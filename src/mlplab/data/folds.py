@@ -1,0 +1,99 @@
+"""A split's rows with the preprocessing that was fitted on its training rows."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple, Self
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from mlplab.data.rows import Rows
+from mlplab.data.splits import Split
+from mlplab.nn.heads import Head
+from mlplab.nn.model import Part, in_chunks
+from mlplab.nn.scaling import Preprocessor
+
+Augment = Callable[[Tensor, torch.Generator, float], Tensor]  # features, their randomness, and the progress
+
+
+class Batch(NamedTuple):
+    """Rows as the network and the loss take them."""
+
+    features: Tensor
+    targets: Tensor
+
+
+class Subset:
+    """Some of a dataset's rows, preprocessed on demand or kept on a device."""
+
+    targets: Tensor  # encoded, once the subset is on a device
+
+    def __init__(self, rows: Rows, indices: np.ndarray, preprocessor: Preprocessor, head: Head) -> None:
+        self.rows, self.indices = rows, torch.from_numpy(indices)
+        self.preprocessor, self.head = preprocessor, head
+        self._cache: Tensor | None = None
+
+    def __len__(self) -> int:
+        return len(self.indices)
+
+    def _preprocess(self, indices: Tensor) -> Tensor:
+        return self.preprocessor(self.rows.inputs.index_select(0, indices))
+
+    def raw_targets(self) -> Tensor:
+        return self.rows.targets[self.indices]
+
+    def encoded_targets(self) -> Tensor:
+        return self.head.encode(self.raw_targets())
+
+    def to(self, device: torch.device, dtype: torch.dtype, cache: bool) -> None:
+        """Move to a device. Without `cache`, features are preprocessed again for each batch, which saves memory."""
+        self.targets = self.encoded_targets().to(device)
+        if cache and self._cache is None:
+            self._cache = in_chunks(lambda indices: self._preprocess(indices).to(device, dtype), self.indices)
+
+    def batch(self, positions: Tensor) -> Batch:
+        """Cut these rows on the device."""
+        if self._cache is not None:
+            features = self._cache.index_select(0, positions)
+        else:
+            features = self.features(positions.cpu()).to(self.targets.device)
+        return Batch(features, self.targets.index_select(0, positions))
+
+    def features(self, positions: Tensor) -> Tensor:
+        return in_chunks(self._preprocess, self.indices[positions])
+
+    def sample(self, seed: int, size: int = 2**15) -> Batch:
+        """Draw up to `size` rows, on the CPU."""
+        positions = torch.randperm(len(self), generator=torch.Generator().manual_seed(seed))[:size]
+        return Batch(self.features(positions), self.head.encode(self.rows.targets[self.indices[positions]]))
+
+
+class Fold:
+    """The rows that one member trains, validates and tests on."""
+
+    def __init__(self, rows: Rows, split: Split, test: np.ndarray, preprocessor: Preprocessor, head: Head) -> None:
+        self.preprocessor, self.head = preprocessor, head
+        self.train, self.val, self.test = (
+            Subset(rows, own, preprocessor, head) for own in (split.train, split.val, test)
+        )
+
+    @classmethod
+    def fit(cls, rows: Rows, split: Split, test: np.ndarray, preprocessor: Part, head: Part) -> Self:
+        """Build a preprocessor and a head, and fit them on the training rows."""
+        fold = cls(rows, split, test, preprocessor.build(schema=rows.schema), head.build(schema=rows.schema))
+        fold.preprocessor.fit(rows.inputs.index_select(0, fold.train.indices))
+        fold.head.fit(fold.train.raw_targets())
+        return fold
+
+
+@dataclass
+class PreparedData:
+    """What a DataModule's loaders serve. With several folds, batches have a leading member axis."""
+
+    preprocessor: Part
+    folds: Sequence[Fold]  # one for each member
+    seeds: Sequence[int]  # of each member's batch order and augmentation
+    augment: Augment | None = None
+    dtype: torch.dtype = torch.float32  # of the training features
+    in_blocks: bool = False  # training batches come several at a time, along a leading step axis

@@ -1,0 +1,172 @@
+"""The user's own table: a file and the column to predict."""
+
+import os
+import re
+import shlex
+from dataclasses import dataclass, replace
+from functools import cached_property
+from pathlib import Path
+from typing import Any, cast
+
+import numpy as np
+import polars as pl
+import torch
+
+from mlplab.config.schema import Config
+from mlplab.data.table import recipe
+from mlplab.data.table.files import (
+    MIN_ROWS,
+    FileDataModule,
+    FileRows,
+    Names,
+    as_names,
+    chosen,
+    read_times,
+    usable_rows,
+)
+from mlplab.data.table.given_test import read_test
+from mlplab.data.table.splits import group_keys, number_groups
+from mlplab.errors import UserError
+from mlplab.nn.heads import Outcome
+from mlplab.nn.model import Part
+from mlplab.nn.table_features import TableFeatures
+from mlplab.tables.description import Line, column_lines, percent
+from mlplab.tables.labelled import Choices, LabelledTable, label_table, narrow_vocabularies
+from mlplab.tables.names import listed
+from mlplab.tables.schema import Kind
+
+WITHOUT_REPEATS = "test without repeats"
+GROUP_NAME = re.compile(r"(?i:(^|[\W_])id)$|[a-z](ID|Id)$")
+
+
+@dataclass(kw_only=True)
+class TableRows(FileRows):
+    understood: LabelledTable  # of the rows of dataset.path
+    fingerprints: np.ndarray
+
+
+class Table(FileDataModule):
+    def __init__(
+        self,
+        path: str | os.PathLike[str] | None = None,
+        target: Names = None,
+        task: str = "auto",
+        test_path: str | None = None,
+        drop: Names = None,
+        group: str | None = None,
+        numbers: Names = None,
+        categories: Names = None,
+        booleans: Names = None,
+        dates: Names = None,
+        **settings: Any,
+    ) -> None:
+        super().__init__(path, target, **settings)
+        self.test_path = test_path
+        kinds: dict[Kind, Names] = {"number": numbers, "category": categories, "boolean": booleans, "date": dates}
+        self.choices = Choices(
+            self.targets,
+            task=None if task == "auto" else task,
+            drop=as_names(drop),
+            kinds={kind: as_names(names) for kind, names in kinds.items()},
+            group=group,
+        )
+
+    def load(self) -> TableRows:
+        frame = self.read()
+        group, time = chosen(self.choices.group, frame, "dataset.group"), chosen(self.time, frame, "dataset.time")
+        table = label_table(frame, replace(self.choices, group=group), self.options)
+        keys = None if group is None else group_keys(frame[group])
+        is_date = any(column.name == time and column.kind == "date" for column in table.schema.inputs)
+        time_column, times = (None, None) if time is None else read_times(frame[time], self.options, is_date)
+        file_line = self.file_line(frame)
+        del frame  # its text can take more memory than all that follows
+
+        kept, left_out = usable_rows(table.targets, times)
+        _check_trainable(table, len(kept))
+        inputs, targets = table.inputs[kept], table.targets[kept]
+        groups = None if keys is None else number_groups(keys)[kept]
+        times = None if times is None else times[kept]
+        if self.test_path:
+            # The lines to skip and the sheet describe dataset.path alone.
+            options = self.options if self.test_path == self.path else replace(self.options, skip=None, sheet=None)
+            test = read_test(Path(self.test_path), options, table.schema, group, time_column)
+            test.refuse_overlap(None if keys is None else keys.gather(kept), times)
+            inputs, targets = np.concatenate([inputs, test.inputs]), np.concatenate([targets, test.targets])
+            left_out += test.lines
+        inputs, targets = np.ascontiguousarray(inputs), np.ascontiguousarray(targets)
+        return TableRows(
+            table.schema,
+            torch.from_numpy(inputs),
+            torch.from_numpy(targets),
+            given_test_rows=len(inputs) - len(kept),
+            groups=groups,
+            times=times,
+            lines=[file_line, *left_out],
+            understood=replace(table, inputs=inputs[: len(kept)], targets=targets[: len(kept)]),
+            fingerprints=_fingerprints(inputs),
+        )
+
+    @cached_property
+    def rows(self) -> TableRows:  # type: ignore[override]
+        """The rows, with the categories that recur outside the test set. The digest ignores the split."""
+        self.rows = rows = cast(TableRows, super().rows)  # the split looks at them
+        _ = rows.digest
+        rows.schema = narrow_vocabularies(rows.schema, rows.inputs.numpy(), self.fitting_rows)
+        narrowed = replace(rows.understood.schema, inputs=rows.schema.inputs)
+        rows.lines[1:1] = column_lines(replace(rows.understood, schema=narrowed))
+        return rows
+
+    def preprocessor(self) -> Part:
+        return Part(TableFeatures)
+
+    def implied_overrides(self, config: Config) -> list[str]:
+        task = self.rows.understood.task
+        settings = recipe.overrides(task, self.rows.schema, len(self.fitting_rows), config)
+        implied = {"task": task} | dict(override.split("=", 1) for override in settings)
+        if int(implied.get("folds", 1)) > self.most_folds:
+            implied["folds"] = str(self.most_folds if self.most_folds >= recipe.MIN_FOLDS else 1)
+        return [f"{key}={value}" for key, value in implied.items()]
+
+    @cached_property
+    def repeated(self) -> np.ndarray:
+        """For each test row, whether a row that the model is fitted or chosen on has the same inputs."""
+        return np.isin(self.rows.fingerprints[self.test_rows], self.rows.fingerprints[self.fitting_rows])
+
+    def references(self, test: Outcome) -> dict[str, Outcome]:
+        if self.repeated.any() and not self.repeated.all():
+            return {WITHOUT_REPEATS: test[torch.from_numpy(~self.repeated)]}
+        return {}
+
+    def split_lines(self) -> list[Line]:
+        lines, inputs = super().split_lines(), self.rows.schema.inputs
+        if self.repeated.any():
+            text = f"{percent(self.repeated.mean())} of the test rows ({self.repeated.sum():,}) repeat a training row"
+            outcome = "the test score says little" if self.repeated.all() else f"see '{WITHOUT_REPEATS}'"
+            lines.append(("repeats", f"{text}; {outcome}"))
+        dates = [column.name for column in inputs if column.kind == "date"]
+        if dates and self.rows.times is None and not self.test_path:
+            lines.append(
+                ("advice", f"To predict later rows, split in time order: dataset.time={shlex.quote(dates[0])}")
+            )
+        ids = [column.name for column in inputs if GROUP_NAME.search(column.name)]
+        if ids and self.rows.groups is None and not self.test_path:
+            lines.append(("advice", f"If rows with one {ids[0]} are related, use dataset.group={shlex.quote(ids[0])}"))
+        return lines
+
+
+def _check_trainable(table: LabelledTable, rows: int) -> None:
+    if rows < MIN_ROWS:
+        raise UserError(f"Training needs at least {MIN_ROWS} rows with a target, and there are {rows}. Add rows.")
+    if not table.schema.inputs:
+        why = listed(f"{column.name} ({column.kind})" for column in table.unused)
+        raise UserError(
+            f"No column is left to learn from: {why}. Force one in with dataset.numbers or dataset.categories."
+            if why
+            else "The file has only one column. Set dataset.separator, or forecast the column with dataset=series."
+        )
+
+
+def _fingerprints(inputs: np.ndarray) -> np.ndarray:
+    """Hash each row to 64 bits."""
+    blocks = np.array_split(inputs, -(-inputs.size // 2**22))
+    return np.concatenate([pl.from_numpy(block, orient="row").hash_rows().to_numpy() for block in blocks])

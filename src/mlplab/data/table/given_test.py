@@ -1,0 +1,77 @@
+"""Test rows from a file of their own, held to the same groups and times as a split would be."""
+
+from collections import Counter
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+
+from mlplab.data.table.files import usable_rows
+from mlplab.data.table.splits import group_keys
+from mlplab.errors import UserError
+from mlplab.plurals import counted
+from mlplab.tables import limits
+from mlplab.tables.description import Line
+from mlplab.tables.encoding import encode_columns, encode_inputs, encode_targets, select
+from mlplab.tables.names import listed
+from mlplab.tables.notation import Notation
+from mlplab.tables.options import ReadOptions
+from mlplab.tables.reading import read_rows
+from mlplab.tables.schema import Column, Schema
+
+
+@dataclass(frozen=True)
+class GivenTest:
+    inputs: np.ndarray
+    targets: np.ndarray
+    groups: pl.Series | None  # as `group_keys` gives them
+    times: np.ndarray | None
+    lines: list[Line]
+
+    def refuse_overlap(self, groups: pl.Series | None, times: np.ndarray | None) -> None:
+        """Given the training rows' groups and times."""
+        cure = "Remove those rows, or join the files and leave dataset.test_path out."
+        if groups is not None and self.groups is not None:
+            shared = self.groups.filter(self.groups.is_in(groups.implode()))
+            if len(shared):
+                raise UserError(
+                    f"dataset.test_path has {counted(len(shared), 'row')} whose {groups.name} is also in dataset.path "
+                    f"({listed(shared.unique(maintain_order=True), 3)}), which would flatter the score. {cure}"
+                )
+        if times is not None and self.times is not None and (early := int((self.times <= times.max()).sum())):
+            raise UserError(
+                f"dataset.test_path has {counted(early, 'row')} no later than the last of dataset.path by "
+                f"dataset.time, so the model would have seen their future. {cure}"
+            )
+
+
+def read_test(path: Path, options: ReadOptions, schema: Schema, group: str | None, time: Column | None) -> GivenTest:
+    notation, unknown = Notation(options), Counter[str]()
+    inputs, targets, groups, times = [], [], [], []
+    try:
+        for chunk in read_rows(path, schema, options):
+            limits.check_size(path, notation.rows_before + chunk.height, chunk.width)
+            if group:
+                groups.append(group_keys(select(chunk, [Column(group)])[0]))
+            targets.append(encode_targets(schema, chunk, notation))
+            if time:
+                times.append(encode_columns([time], chunk, notation)[:, 0])
+            encoded = encode_inputs(schema, chunk, notation)
+            inputs.append(encoded.values)
+            unknown.update(encoded.unknown)
+    except UserError as error:
+        raise UserError(f"dataset.test_path: {error}") from error
+    kept, lines = usable_rows(np.concatenate(targets), np.concatenate(times) if time else None, "test rows")
+    if not len(kept):
+        needs = "a target and a time" if time else "a target"
+        raise UserError(f"dataset.test_path: no row of {path} has {needs} to score. For such rows use predict.")
+    if unknown:
+        lines.append(("unseen", f"test categories in {listed(f'{name} ({n:,})' for name, n in unknown.items())}"))
+    return GivenTest(
+        np.concatenate(inputs)[kept],
+        np.concatenate(targets)[kept],
+        pl.concat(groups).gather(kept) if group else None,
+        np.concatenate(times)[kept] if time else None,
+        lines,
+    )

@@ -1,0 +1,49 @@
+"""Upgrades of what format 1 stored in a run folder. They change what was read, and never the files."""
+
+from typing import Any
+
+from mlplab.runs.settings import Settings
+
+FORMAT_1_TARGETS = {
+    "mlplab.data.banknote.Banknote": "mlplab.data.Banknote",
+    "mlplab.data.bundled.Digits": "mlplab.data.Digits",
+    "mlplab.data.bundled.Iris": "mlplab.data.Iris",
+    "mlplab.data.images.FashionMNIST": "mlplab.data.FashionMNIST",
+    "mlplab.data.images.MNIST": "mlplab.data.MNIST",
+    "mlplab.data.series.Windows": "mlplab.data.Series",
+    "mlplab.data.synthetic.Linear": "mlplab.data.Linear",
+    "mlplab.data.synthetic.Xor": "mlplab.data.Xor",
+    "mlplab.data.table.Table": "mlplab.data.Table",
+    "mlplab.training.best_epoch.BestEpoch": "mlplab.training.callbacks.MemberEarlyStopping",
+    "mlplab.training.checkpoints.Checkpoints": "mlplab.training.callbacks.RunCheckpoint",
+    "mlplab.training.curves.LearningRate": "mlplab.training.callbacks.EpochLearningRateMonitor",
+    "mlplab.training.progress.EpochProgress": "mlplab.training.callbacks.EpochProgressBar",
+}
+
+
+def migrate_settings(settings: Settings) -> Settings:
+    """Upgrade a run's config. Format 1 had no `logger` group, and always logged to TensorBoard."""
+    if "logger" in settings:
+        return settings
+    logger = {"tensorboard": {"_target_": "mlplab.training.loggers.RunTensorBoardLogger"}}
+    return migrate_targets(settings) | {"logger": logger, "groups": settings["groups"] | {"logger": "tensorboard"}}
+
+
+def migrate_targets(settings: Settings) -> Settings:
+    """Rename the classes that have moved, in nested or flat settings."""
+    migrated = {key: migrate_targets(value) if isinstance(value, dict) else value for key, value in settings.items()}
+    targets = {key: value for key, value in settings.items() if str(key).endswith("_target_")}
+    return migrated | {key: FORMAT_1_TARGETS.get(value, value) for key, value in targets.items()}
+
+
+def migrate_checkpoint(checkpoint: dict[str, Any]) -> dict[str, Any]:
+    """Upgrade the callbacks' state in a `last.ckpt`. The hyperparameters that it lacks come from the run's config."""
+    callbacks = checkpoint.get("callbacks", {})
+    if old := callbacks.pop("BestEpoch", None):
+        for state in old["standings"]:
+            parts = {"network": state.pop("weights"), "loss": state.pop("loss_weights")}
+            state["weights"] = {f"{part}.{name}": value for part, own in parts.items() for name, value in own.items()}
+            state["wait_count"] = state.pop("waited")
+        callbacks["BestWeights"] = {"states": old["standings"], "monitor": old["monitor"] and f"val/{old['monitor']}"}
+        callbacks["RunState"] = {"data_hash": checkpoint.pop("data_hash"), "seconds": old["seconds"]}
+    return checkpoint

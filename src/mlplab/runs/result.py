@@ -1,0 +1,40 @@
+"""The content of `metrics.json`."""
+
+import json
+import math
+from dataclasses import asdict, dataclass, field
+from typing import Any, Literal, Self
+
+Status = Literal["running", "finished", "diverged", "interrupted", "failed", "pruned"]
+Scores = dict[str, float]
+
+
+@dataclass
+class RunResult:
+    status: Status = "running"
+    error: str | None = None
+    epochs: int = 0
+    best_epochs: list[int] = field(default_factory=list)  # one per member, counted from 1
+    train_seconds: float = 0.0
+    val: Scores = field(default_factory=dict)  # with folds, the mean over them
+    val_spread: Scores = field(default_factory=dict)  # the standard deviation over folds
+    test: Scores = field(default_factory=dict)
+    references: dict[str, Scores] = field(default_factory=dict)  # what the dataset sets beside the test scores
+    temperature: float | None = None  # if calibration changed it
+    threshold: dict[str, Any] = field(default_factory=dict)  # binary tasks: the choice, and the table it was made from
+    parameters: int = 0
+    execution: dict[str, Any] = field(default_factory=dict)  # route, device, precision, threads
+    data_hash: str | None = None
+    versions: dict[str, str] = field(default_factory=dict)
+
+    def to_json(self) -> str:
+        return json.dumps(asdict(self), indent=2, ensure_ascii=False) + "\n"
+
+    @classmethod
+    def from_json(cls, text: str) -> Self:
+        return cls(**json.loads(text))
+
+
+def defined(scores: Scores) -> Scores:
+    """Leave out the scores that are undefined on these rows, since JSON has no NaN."""
+    return {name: score for name, score in scores.items() if math.isfinite(score)}

@@ -1,0 +1,186 @@
+"""From the config to the DataModule, the module and the Trainer. Nothing here writes a file."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from functools import partial
+from typing import TYPE_CHECKING, Any, cast
+
+from lightning.pytorch import Callback, Trainer
+from lightning.pytorch.callbacks import Checkpoint, EarlyStopping, ProgressBar, StochasticWeightAveraging
+from lightning.pytorch.plugins.environments import ClusterEnvironment, LightningEnvironment
+from torch import nn
+
+from mlplab.config.composing import CommandLine
+from mlplab.config.schema import Config, DatasetConfig, SpeedConfig
+from mlplab.data.base import DataModule
+from mlplab.errors import UserError, suggest
+from mlplab.runs.own_code import locate
+from mlplab.runs.saved_model import check_saveable
+from mlplab.training.callbacks import MemberEarlyStopping, RunCheckpoint
+from mlplab.training.callbacks.best_weights import BestWeights
+from mlplab.training.checkpoints import AtomicCheckpointIO
+from mlplab.training.hardware import Hardware
+from mlplab.training.job import Job
+from mlplab.training.module import MLPModule
+from mlplab.training.parts import blamed_on, build, is_outside, nested, part_of, refuse_unknown
+from mlplab.training.run_log import LogInOtherProcesses
+from mlplab.training.sanity import check_members
+from mlplab.training.scoring import Metrics
+
+if TYPE_CHECKING:
+    from mlplab.training.fast.module import FastMLPModule
+
+SWITCHES = {Checkpoint: "enable_checkpointing", ProgressBar: "enable_progress_bar"}
+
+
+def build_datamodule(dataset: DatasetConfig) -> DataModule:
+    data = build(dataset, "dataset")
+    if not isinstance(data, DataModule):
+        raise UserError(f"The dataset {type(data).__name__} must be a subclass of mlplab.data.base.DataModule.")
+    return data
+
+
+def infer_config(
+    config: Config, command_line: CommandLine, build_data: Callable[[DatasetConfig], DataModule] = build_datamodule
+) -> tuple[Config, DataModule]:
+    """Infer the task and the recipe from the data. The user's overrides win."""
+    data = build_data(config.dataset)
+    if not command_line.stored and (implied := data.implied_overrides(config)):
+        config, rows = command_line.with_defaults(implied).compose(), data.rows
+        data = build_data(config.dataset)
+        data.rows = rows
+    return config, data
+
+
+def build_datamodules(jobs: Sequence[Job]) -> list[DataModule]:
+    """Build each job's DataModule. Jobs with one dataset config share it; all the jobs of a stack share the rows."""
+    built: list[DataModule] = []
+    for job in jobs:
+        twins = (data for data, other in zip(built, jobs, strict=False) if other.config.dataset == job.config.dataset)
+        data = next(twins, None) or job.data or build_datamodule(job.config.dataset)
+        data.rows = built[0].rows if built else data.rows
+        built.append(data)
+    return built
+
+
+def build_metrics(config: Config) -> Metrics:
+    return {name: locate(path, f"metrics.scores.{name}") for name, path in config.metrics.scores.items()}
+
+
+def build_module(configs: Sequence[Config], datamodules: Sequence[DataModule]) -> MLPModule:
+    """Build and check the module, with a seed and a share of the highest rate for each config."""
+    config, data, metrics = configs[0], datamodules[0], build_metrics(configs[0])
+    rates, optimizer = [each.optimizer.lr for each in configs], part_of(config.optimizer, "optimizer")
+    monitors = [str(section.arguments.get("monitor")) for section in config.callbacks.values() if section]
+    watched = {*config.metrics.curves, *(monitor.rpartition("/")[2] for monitor in monitors)}
+    settings: dict[str, Any] = {
+        "preprocessor": data.preprocessor(),
+        "network": part_of(config.model, "model"),
+        "head": part_of(config.head, "head"),
+        "loss": part_of(config.loss, "loss"),
+        "metrics": metrics,
+        "curves": [name for name in metrics if name in watched],
+        "optimizer": replace(optimizer, settings={**optimizer.settings, "lr": max(rates)}),
+        "scheduler": part_of(config.scheduler, "scheduler") if config.scheduler.import_path else None,
+        "scheduler_interval": config.scheduler.interval,
+        "augment": build(config.augment, "augment", schema=data.rows.schema) if config.augment.import_path else None,
+        "folds": config.folds,
+        "seed": config.seed,
+    }
+    if len(configs) > 1:
+        settings |= {"seed": [each.seed for each in configs], "lr_factors": [rate / max(rates) for rate in rates]}
+    with blamed_on("model or loss"):
+        module = _module_class(config.speed)(data.rows.schema, **settings)
+    check_saveable(module.ensemble.blueprint)
+    module.prepare(*datamodules)
+    check_members(module, data)
+    return module
+
+
+def _module_class(speed: SpeedConfig) -> Callable[..., MLPModule]:
+    if not speed.fast:
+        return MLPModule
+    from mlplab.training.fast.module import FastMLPModule
+
+    return partial(FastMLPModule, cuda_graph=speed.cuda_graph, compile=speed.compile)
+
+
+def choose_route(config: Config, module: MLPModule, trainer: Trainer, data: DataModule) -> str | None:
+    """Decide between the fast route and the standard loop, and return the reason if it is the standard loop."""
+    reason: str | None = "speed.fast=false"
+    if config.speed.fast:
+        reason = cast("FastMLPModule", module).choose_route(trainer, data)
+    if reason and config.speed.compile:
+        raise UserError(f"speed.compile works on the fast route, which {reason} rules out. Drop one.")
+    return reason
+
+
+def build_callbacks(jobs: Sequence[Job], module: MLPModule) -> list[Callback]:
+    """Build the `callbacks` group, behind a BestWeights that follows its early stopping."""
+    config = jobs[0].config
+    callbacks: list[Callback] = []
+    switched_off = tuple(kind for kind, flag in SWITCHES.items() if config.trainer.to_dict().get(flag) is False)
+    for name, section in config.callbacks.items():
+        if section:
+            offered = {"config": config, "folders": [job.folder for job in jobs]} if section.is_from("mlplab") else {}
+            callback = build(section, f"callbacks.{name}", **offered)
+            if not isinstance(callback, Callback):
+                raise UserError(f"callbacks.{name} must name a Lightning callback, not a {type(callback).__name__}.")
+            if not isinstance(callback, switched_off):
+                callbacks.append(callback)
+
+    logged = [f"{split}/{name}" for split in ("val", "train") for name in ("loss", *module.curves)]
+    if not any(map(is_outside, callbacks)):  # which may log further names
+        for monitor in {getattr(callback, "monitor", None) for callback in callbacks} - {None, "", *logged}:
+            raise UserError(f"A callback monitors {monitor}, which is not logged. {suggest(str(monitor), logged)}")
+    stopping = [callback for callback in callbacks if isinstance(callback, EarlyStopping)]
+    if any(isinstance(callback, StochasticWeightAveraging) for callback in callbacks):
+        if module.stacked and any(isinstance(layer, nn.BatchNorm1d) for layer in module.modules()):
+            raise UserError("StochasticWeightAveraging cannot update BatchNorm in folds. Use folds=1, or another norm.")
+        # Its average exists only after the last epoch.
+        return [BestWeights(), *(callback for callback in callbacks if not isinstance(callback, MemberEarlyStopping))]
+    for callback in stopping:
+        if callback.monitor in logged and callback.monitor.startswith("val/"):
+            return [BestWeights(callback.monitor, callback.mode, callback.min_delta), *callbacks]
+    return [BestWeights(), *callbacks]
+
+
+def build_trainer(job: Job, data: DataModule, callbacks: Sequence[Callback], hardware: Hardware) -> Trainer:
+    """Build the Trainer without loggers, which write files as they start."""
+    section = job.config.trainer
+    flags = section.to_dict()
+    refuse_unknown(Trainer, flags, "trainer")
+    if "callbacks" in flags:
+        raise UserError("Callbacks have a group of their own. Use +callbacks.NAME._target_=CLASS.")
+    # A DDP strategy that does not spawn would run the whole command line again in each process.
+    flags = {flag: nested(value, start_method="spawn") for flag, value in flags.items() if flag != "logger"}
+    if isinstance(strategy := section.strategy, str):
+        if strategy == "auto":
+            flags |= {"strategy": "ddp_spawn"} if not section.on_one_device else {}
+            flags |= {"devices": 1} if section.devices == "auto" else {}
+        elif strategy == "ddp" or strategy.startswith("ddp_find"):
+            flags["strategy"] = strategy.replace("ddp", "ddp_spawn", 1)
+    plugins = [AtomicCheckpointIO(), *filter(None, [flags.get("plugins")])]
+    if not any(isinstance(plugin, ClusterEnvironment) for plugin in plugins):
+        plugins.append(LightningEnvironment())  # a run starts its own processes, whatever Slurm's variables say
+    if not len(data.prepared_data().folds[0].val):
+        flags["limit_val_batches"] = 0
+    defaults: dict[str, Any] = {
+        "default_root_dir": job.folder.path,
+        "use_distributed_sampler": False,
+        "enable_autolog_hparams": False,
+    }
+    own: dict[str, Any] = {
+        # Lightning adds a callback of its own for each switch that is on and has none.
+        **{flag: any(isinstance(callback, kind) for callback in callbacks) for kind, flag in SWITCHES.items()},
+        "accelerator": hardware.accelerator,
+        "precision": hardware.precision,
+        "callbacks": [*callbacks, LogInOtherProcesses(job.folder.log_file)],
+        "logger": False,
+        "plugins": plugins,
+    }
+    with blamed_on("trainer"):
+        trainer = Trainer(**(defaults | flags | own))
+    if trainer.strategy.launcher and not any(isinstance(callback, RunCheckpoint) for callback in callbacks):
+        raise UserError("Several processes hand back their weights in a checkpoint. Leave checkpoints on.")
+    return trainer

@@ -1,0 +1,84 @@
+"""After the last epoch: the model with the best weights, its calibration, and its scores."""
+
+import statistics
+from collections.abc import Sequence
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from mlplab.config.schema import Config, ThresholdConfig
+from mlplab.data.base import DataModule
+from mlplab.data.folds import Fold, Subset
+from mlplab.inference.calibration import fit_temperature
+from mlplab.inference.threshold import Aim, choose
+from mlplab.nn.heads import BinaryHead, ClassHead, Outcome
+from mlplab.nn.model import Member, Model, average, in_chunks
+from mlplab.runs.result import Scores, defined
+from mlplab.training.callbacks.best_weights import MemberState
+from mlplab.training.module import MLPModule
+from mlplab.training.scoring import score
+
+
+class BestModel:
+    """One run's members with their best weights, and their outputs on their own validation rows."""
+
+    def __init__(self, module: MLPModule, run: range, states: Sequence[MemberState], folds: Sequence[Fold]) -> None:
+        self.members, self.losses = zip(*(module.ensemble.extract(at, states[at].weights) for at in run), strict=True)
+        self.model, self.metrics = Model(module.ensemble.blueprint, self.members), module.metrics
+        self.folds = [folds[at] for at in run]
+        self.val_outputs = [_outputs(member, fold.val) for member, fold in zip(self.members, self.folds, strict=True)]
+
+    @torch.no_grad()
+    def score(self, outputs: dict[int, Tensor], targets: Tensor) -> tuple[Scores, Outcome]:
+        """Compute these members' mean loss, and the metrics of their mean prediction."""
+        heads = {at: self.members[at].head for at in outputs}
+        loss = statistics.fmean(float(self.losses[at](own, heads[at].encode(targets))) for at, own in outputs.items())
+        outcome = self.model.head.outcome(average([heads[at](own) for at, own in outputs.items()]), targets)
+        return defined({"loss": loss, **score(self.metrics, outcome)}), outcome
+
+
+def _outputs(member: Member, subset: Subset) -> Tensor:
+    if not len(subset):
+        return torch.empty(0, member.head.outputs)
+    return in_chunks(lambda indices: member.outputs(subset.rows.inputs.index_select(0, indices)), subset.indices)
+
+
+def calibrate(best: BestModel, config: Config) -> tuple[float | None, dict[str, Any]]:
+    """Set one temperature and one threshold for all members, from rows that each did not train on."""
+    outputs, targets = torch.cat(best.val_outputs), torch.cat([fold.val.raw_targets() for fold in best.folds])
+    heads, temperature, choice = [member.head for member in best.members], 1.0, {}
+    if isinstance(heads[0], ClassHead) and config.calibrate and len(outputs):
+        temperature = fit_temperature(outputs, heads[0].encode(targets))
+        for head in heads:
+            head.temperature.fill_(temperature)
+    if isinstance(heads[0], BinaryHead):
+        setting = config.threshold.model_dump() if isinstance(config.threshold, ThresholdConfig) else config.threshold
+        positive = best.model.blueprint.schema.classes[1]
+        chosen = choose(Aim.of(setting), heads[0](outputs)[:, 1].numpy(), (targets[:, 0] == 1).numpy(), positive)
+        for head in heads:
+            head.threshold.fill_(chosen.value)
+        choice = chosen.to_json()
+    return None if temperature == 1 else temperature, choice
+
+
+def validate(best: BestModel) -> tuple[Scores, Scores]:
+    """Score each member on its validation rows, and return the mean and the standard deviation."""
+    by_fold = [
+        best.score({at: outputs}, best.folds[at].val.raw_targets())[0]
+        for at, outputs in enumerate(best.val_outputs)
+        if len(outputs)
+    ]
+    columns = {name: [scores[name] for scores in by_fold if name in scores] for own in by_fold for name in own}
+    means = {name: statistics.fmean(values) for name, values in columns.items()}
+    return means, {name: statistics.stdev(values) for name, values in columns.items() if len(values) > 1}
+
+
+def test(best: BestModel, data: DataModule) -> tuple[Scores, dict[str, Scores]]:
+    """Score the whole model on the test rows, and the dataset's references beside it."""
+    rows = best.folds[0].test
+    if not len(rows):
+        return {}, {}
+    outputs = {at: _outputs(member, rows) for at, member in enumerate(best.members)}
+    scores, outcome = best.score(outputs, rows.raw_targets())
+    return scores, {name: defined(score(best.metrics, other)) for name, other in data.references(outcome).items()}

@@ -1,0 +1,1 @@
+"""The fast route. Every private name of torch or Lightning that mlplab uses is in this package."""
