@@ -75,7 +75,7 @@ def draw(seed):
     dice = random.Random(seed)
     must_work = dice.random() > UNFILTERED
     dataset = dice.choice([*options("dataset"), "table", "table", "table", "series"])
-    recipe = CommandLine((f"dataset={dataset}",)).compose()
+    recipe = CommandLine((f"dataset={dataset}",)).compose().to_dict()
     task, is_image = recipe["task"], recipe["dataset"]["_target_"].endswith(("MNIST", "Digits"))
     chosen = {"dataset": dataset, "seed": seed, "trainer.max_epochs": dice.randint(1, 4)}
 

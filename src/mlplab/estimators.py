@@ -29,7 +29,7 @@ from mlplab.tables.names import distinct_names, find_column
 from mlplab.tables.schema import Kind
 from mlplab.training.build import infer_config
 from mlplab.training.job import Job
-from mlplab.training.parts import build as build_part
+from mlplab.training.parts import blamed_on, refuse_unknown
 from mlplab.training.train import train
 
 # Every row is for fitting, and the run folder lasts only until its model is loaded.
@@ -109,12 +109,14 @@ class _Estimator(BaseEstimator):
         kinds = _typed_kinds(inputs, getattr(X, "dtypes", inputs.dtypes))
 
         def build(dataset: DatasetConfig) -> DataModule:
-            held = {"frame": frame, "kinds": kinds, "target": names}
+            held: dict[str, Any] = {"frame": frame, "kinds": kinds, "target": names}
             if labels and (positive := dataset.arguments.get("positive")) is not None:
                 if str(positive) not in labels:
                     raise UserError(f"dataset.positive={positive} is not a class. {suggest(str(positive), labels)}")
                 held["positive"] = str(labels.index(str(positive)))
-            return build_part(dataset.model_copy(update={"import_path": f"{__name__}.HeldTable"}), "dataset", **held)
+            refuse_unknown(HeldTable, dataset.arguments, "dataset")
+            with blamed_on("dataset"):
+                return HeldTable(**dataset.arguments | held)
 
         with _value_errors(), library_call(), tempfile.TemporaryDirectory() as folder:
             command_line = replace(_command_line, overrides=tuple(hydra_overrides(self._overrides())))

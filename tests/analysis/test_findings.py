@@ -7,11 +7,11 @@ import polars as pl
 import pytest
 import torch
 from harness import real_data, train
-from mlplab.analysis.study import Study
 
 from mlplab.analysis.findings import findings
 from mlplab.analysis.importance import importance
 from mlplab.analysis.layers import probe
+from mlplab.analysis.trained_run import TrainedRun
 from mlplab.runs.folder import RunFolder
 
 PLAIN = "dataset=digits model=mlp scheduler=none"
@@ -30,7 +30,7 @@ FAULTS = {
 @torch.no_grad()
 def found(folder, *overrides):
     train(folder, *overrides)
-    study = Study.of(RunFolder(folder))
+    study = TrainedRun.of(RunFolder(folder))
     layers = probe(study.model.members[0].network, study.loss, *study.batch)
     return {finding.name: finding for finding in findings(study, layers, importance(study).ranking)}
 

@@ -6,7 +6,6 @@ import numpy as np
 import pytest
 import torch
 from harness import train
-from mlplab.analysis.study import Study
 from scipy import stats
 from sklearn.inspection import permutation_importance
 from sklearn.linear_model import LinearRegression
@@ -16,6 +15,7 @@ from mlplab.analysis.expression import fitted_expression
 from mlplab.analysis.importance import importance
 from mlplab.analysis.intervals import interval
 from mlplab.analysis.sections.regions import Plane
+from mlplab.analysis.trained_run import TrainedRun
 from mlplab.nn import metrics
 from mlplab.nn.heads import Outcome
 from mlplab.runs.folder import RunFolder
@@ -25,7 +25,7 @@ from mlplab.runs.folder import RunFolder
 def linear(tmp_path_factory):
     folder = tmp_path_factory.mktemp("linear")
     train(folder, "dataset=linear", "dataset.size=2000", "dataset.coefficients=[1,3,0,-2]", "trainer.max_epochs=5")
-    return Study.of(RunFolder(folder))
+    return TrainedRun.of(RunFolder(folder))
 
 
 def binary(rows, random):
@@ -85,7 +85,7 @@ def test_importance_follows_the_true_weights_and_scikit_learn(linear):
 
 def test_the_fitted_expression_of_an_mlp(tmp_path):
     train(tmp_path, "experiment=linear_mlp")
-    study = Study.of(RunFolder(tmp_path))
+    study = TrainedRun.of(RunFolder(tmp_path))
     (line,) = fitted_expression(study.model, study.training.raw)
     inputs, predicted = study.training.raw.numpy(), study.training.outcome.values[:, 0].numpy()
     reference = LinearRegression().fit(inputs, predicted)

@@ -39,7 +39,7 @@ def copy_originals(folder, pattern, cache, monkeypatch):
 @pytest.mark.parametrize(("dataset", "folder", "pattern", "digest"), DATASETS)
 def test_the_original_files_load_offline(dataset, folder, pattern, digest, no_mirror, tmp_path, monkeypatch):
     copy_originals(folder, pattern, tmp_path, monkeypatch)
-    assert dataset(no_mirror).load().digest == digest
+    assert dataset(no_mirror).rows.digest == digest
 
 
 @pytest.mark.parametrize(("dataset", "folder", "pattern", "digest"), DATASETS)
@@ -54,7 +54,7 @@ def test_prepare_data_downloads_and_sets_nothing(dataset, folder, pattern, diges
         data.prepare_data()
         mirror.shutdown()
     assert vars(data) == before
-    assert dataset(no_mirror).load().digest == digest
+    assert dataset(no_mirror).rows.digest == digest
 
 
 def test_each_file_is_checksummed_once(no_mirror, tmp_path, monkeypatch):

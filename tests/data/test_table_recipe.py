@@ -6,6 +6,7 @@ import yaml
 from harness import mlplab, train
 
 from mlplab import load
+from mlplab.config.schema import Config
 from mlplab.data.table import recipe as table_recipe
 from mlplab.tables.schema import Column, Schema
 
@@ -82,7 +83,9 @@ def test_the_network_is_refused_for_other_datasets():
 
 def rules(rows, columns=50, **groups):
     schema = Schema((Column("x"),) * columns, (Column("y"),))
-    overrides = table_recipe.overrides("regression", schema, rows, {"groups": {"model": "table", **groups}})
+    overrides = table_recipe.overrides(
+        "regression", schema, rows, Config.model_construct(groups={"model": "table", **groups})
+    )
     return {key: float(value) for key, value in (override.split("=") for override in overrides)}
 
 

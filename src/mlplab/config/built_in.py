@@ -5,36 +5,36 @@ from typing import Annotated, Literal
 from pydantic import Field
 from typing_extensions import TypedDict  # pydantic needs this one before Python 3.12
 
-from mlplab.config.values import BelowOne, Count, Fraction, NonNegative, Number, Positive, Seed
+from mlplab.config.values import BelowOne, Count, Fraction, NonNegative, Number, Positive, Seed, between, wanted
 
-Width = Annotated[Count, Field(le=65_536)]
+Width = Annotated[int, between(1, 65_536)]
 
 
 class DatasetArguments(TypedDict, total=False):
-    size: Annotated[int, Field(ge=10, le=10**8)]
+    size: Annotated[int, between(10, 10**8)]
     noise: NonNegative
-    coefficients: Annotated[list[Number], Field(min_length=1)]
+    coefficients: Annotated[list[Number], Field(min_length=1), wanted("a list of numbers")]
     data_seed: Seed
-    window: Annotated[int, Field(ge=2, le=10_000)]
+    window: Annotated[int, between(2, 10_000)]
 
 
 class ModelArguments(TypedDict, total=False):
-    hidden: Width | list[Width]
+    hidden: Width | Annotated[list[Width], wanted("a list of them such as [256,128]")]
     activation: Literal["relu", "leaky_relu", "elu", "gelu", "silu", "tanh", "sigmoid"]
     norm: Literal["none", "batch", "layer"] | None
     dropout: BelowOne
     input_dropout: BelowOne
     init: Literal["default", "he", "xavier"]
-    bins: Annotated[int, Field(ge=2, le=256)]
-    curves: Annotated[Count, Field(le=64)]
-    embedding: Annotated[Count, Field(le=256)]
+    bins: Annotated[int, between(2, 256)]
+    curves: Annotated[int, between(1, 64)]
+    embedding: Annotated[int, between(1, 256)]
     fade: NonNegative
 
 
 class LossArguments(TypedDict, total=False):
     label_smoothing: BelowOne
     blend: BelowOne
-    class_weights: Literal["balanced"] | list[Positive] | None
+    class_weights: Literal["balanced"] | Annotated[list[Positive], wanted("a list of numbers above 0")] | None
     positive_weight: Literal["balanced"] | Positive | None
     gamma: NonNegative
     delta: Positive
@@ -43,7 +43,7 @@ class LossArguments(TypedDict, total=False):
 class OptimizerArguments(TypedDict, total=False):
     weight_decay: NonNegative
     momentum: BelowOne
-    betas: Annotated[list[BelowOne], Field(min_length=2, max_length=2)]
+    betas: Annotated[list[BelowOne], Field(min_length=2, max_length=2), wanted("two numbers below 1")]
 
 
 class SchedulerArguments(TypedDict, total=False):
@@ -51,7 +51,7 @@ class SchedulerArguments(TypedDict, total=False):
     final: Fraction
     gamma: Positive
     step_size: Count
-    patience: Annotated[int, Field(ge=0)]
+    patience: Annotated[int, Field(ge=0), wanted("a whole number from 0")]
 
 
 class AugmentArguments(TypedDict, total=False):
@@ -59,7 +59,7 @@ class AugmentArguments(TypedDict, total=False):
     shift: NonNegative
     scale: BelowOne
     elastic: NonNegative
-    elastic_knots: Annotated[int, Field(ge=2, le=32)]
+    elastic_knots: Annotated[int, between(2, 32)]
     noise: NonNegative
     fade: Fraction
 

@@ -1,6 +1,6 @@
 """From plain settings to the typed config. What cannot work is refused here, before torch is imported."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from itertools import pairwise
 from typing import Any, TypeVar
 
@@ -8,10 +8,10 @@ from pydantic import ValidationError
 
 from mlplab.config.arguments import key_of
 from mlplab.config.explaining import GLOBAL_PACKAGE, explain_invalid
-from mlplab.config.schema import Config, Section, ThresholdConfig
+from mlplab.config.schema import Config, MetricsConfig, SearchConfig, Section, SpeedConfig, ThresholdConfig
 from mlplab.errors import UserError, suggest
 from mlplab.runs.folder import RunFolder
-from mlplab.runs.settings import Settings, flatten
+from mlplab.runs.settings import Settings
 
 SectionType = TypeVar("SectionType", bound=Section)
 
@@ -20,6 +20,12 @@ MAX_HIDDEN_WEIGHTS = 10**9
 OPEN_SECTIONS = {
     *("dataset", "model", "head", "loss", "optimizer", "scheduler", "augment"),
     *("trainer", "callbacks", "logger"),
+}
+CLOSED_SECTIONS: dict[str, type[Section]] = {
+    "metrics": MetricsConfig,
+    "search": SearchConfig,
+    "speed": SpeedConfig,
+    "threshold": ThresholdConfig,
 }
 
 
@@ -53,15 +59,17 @@ def _check_added_keys(settings: Settings, overrides: Sequence[str]) -> None:
     for key in (key_of(override) for override in overrides if override.startswith("+")):
         group, _, name = key.partition(".")
         section = settings.get(group)
-        known = [*Config.model_fields, *settings["groups"]]
-        if name and isinstance(section, Mapping):
-            if (group in OPEN_SECTIONS and section.get("_target_", True)) or key.startswith("metrics.scores."):
-                continue
-            declared = getattr(getattr(Config.model_fields.get(group), "annotation", None), "model_fields", ())
-            known = [f"{group}.{field}" for field in declared] or [k for k in flatten(section, f"{group}.") if k != key]
-            known += [f"threshold.{field}" for field in ThresholdConfig.model_fields if group == "threshold"]
-        if key not in known:
-            raise UserError(f"There is no setting {key}. {suggest(key, known)}")
+        if name and group in OPEN_SECTIONS and isinstance(section, dict):
+            if not section.get("_target_", True):
+                raise UserError(
+                    f"{group}={settings['groups'].get(group)} has no setting {name}. Choose another {group}."
+                )
+        elif not key.startswith("metrics.scores.") and key not in settings["groups"]:
+            known = list(Config.model_fields)
+            if name and group in CLOSED_SECTIONS:
+                known = [f"{group}.{field}" for field in CLOSED_SECTIONS[group].model_fields]
+            if key not in known:
+                raise UserError(f"There is no setting {key}. {suggest(key, known)}")
 
 
 def _check_size(config: Config) -> None:

@@ -16,6 +16,7 @@ from mlplab.extras import how_to_install
 from mlplab.runs.settings import flatten, spelled
 
 GLOBAL_PACKAGE = "Start the file with the line `# @package _global_`."
+KINDS = {"bool_type": "true or false", "string_type": "a name", "list_type": "a list", "int_type": "a whole number"}
 
 
 def explain(error: Exception, conf: Path) -> str:
@@ -51,14 +52,10 @@ def explain_invalid(error: ValidationError, settings: Any, prefix: str) -> str:
         if key.startswith(("callbacks.", "logger.")):
             return f"{key} names no class. Check its spelling, or give it a _target_."
         return f"The {prefix}{key or 'main'} settings lack {name}. Add that to the option's YAML file."
-    # A setting with several forms has a fault for each. A value out of range says more than a wrong type.
-    own = [fault for other, _, fault in faults if other == key]
-    telling = [fault for fault in own if not fault["type"].endswith(("_type", "literal_error"))] or own
-    wanted = dict.fromkeys(
-        re.sub(r"^\w+ should | or instance of \w+| after validation.*|valid ", "", f["msg"]) for f in telling
-    )
-    cure = " or ".join(wanted).replace(" or be ", " or ").replace("a integer", "a whole number")
-    return f"{prefix}{key}={spelled(value)} is not allowed. It should {cure}."
+    # A setting with several forms has a fault for each.
+    forms = [KINDS.get(f["type"]) or f.get("ctx", {}).get("expected") for other, _, f in faults if other == key]
+    wanted = ", or ".join(dict.fromkeys(form.replace("'", "") for form in forms if form)) or "a section of settings"
+    return f"{prefix}{key}={spelled(value)} is not allowed. Use {wanted}."
 
 
 def _locate(location: tuple[int | str, ...], settings: Any) -> tuple[str, Any]:

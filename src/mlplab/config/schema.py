@@ -5,8 +5,10 @@ from typing import Annotated, ClassVar, Literal, Self
 from pydantic import BaseModel, ConfigDict, Field, TypeAdapter, model_validator
 
 from mlplab.config import built_in
-from mlplab.config.values import BelowOne, Count, Fraction, NonNegative, Number, Positive, Seed
+from mlplab.config.values import BelowOne, Count, Fraction, NonNegative, Number, Positive, Seed, between, wanted
 from mlplab.runs.settings import Settings
+
+Share = Annotated[Number, Field(gt=0, le=1), wanted("a number above 0, up to 1")]
 
 
 class Section(BaseModel):
@@ -121,7 +123,10 @@ class TrainerConfig(Section):
     accelerator: str = "auto"
     devices: int | str | list[int] = 1
     strategy: str | Settings = "auto"
-    precision: Literal["auto", "32-true", "bf16-mixed", "16-mixed", "32", "bf16", "16", 32, 16] = "auto"
+    precision: Annotated[
+        Literal["auto", "32-true", "bf16-mixed", "16-mixed", "32", "bf16", "16", 32, 16],
+        wanted("auto, 32-true, bf16-mixed or 16-mixed"),
+    ] = "auto"
     gradient_clip_val: NonNegative | None = None
     accumulate_grad_batches: Count = 1
     limit_train_batches: Count | Positive | None = None
@@ -135,14 +140,14 @@ class TrainerConfig(Section):
 
 class SpeedConfig(Section):
     fast: bool
-    threads: Literal["auto"] | Annotated[Count, Field(le=1024)]
+    threads: Literal["auto"] | Annotated[int, between(1, 1024)]
     cuda_graph: bool
     compile: bool
 
 
 class ThresholdConfig(Section):
-    recall: Annotated[Fraction, Field(gt=0)] | None = None
-    precision: Annotated[Fraction, Field(gt=0)] | None = None
+    recall: Share | None = None
+    precision: Share | None = None
     miss_cost: Positive | None = None
     false_alarm_cost: Positive | None = None
 
@@ -152,7 +157,7 @@ class SearchConfig(Section):
     minutes: Positive | None
     prune: bool
     seed: Seed
-    space: list[str]
+    space: Annotated[list[str], wanted("a list of ranges")]
 
 
 class LauncherConfig(Section):
@@ -162,11 +167,13 @@ class LauncherConfig(Section):
 
 class Config(Section):
     seed: Seed
-    folds: Annotated[Count, Field(le=100)]
+    folds: Annotated[int, between(1, 100)]
     resume: str | None
     report: bool
     calibrate: bool
-    threshold: Annotated[Number, Field(gt=0, lt=1)] | Literal["f1"] | ThresholdConfig
+    threshold: (
+        Annotated[Number, Field(gt=0, lt=1), wanted("a number between 0 and 1")] | Literal["f1"] | ThresholdConfig
+    )
     task: str
     dataset: DatasetConfig
     model: ModelConfig
