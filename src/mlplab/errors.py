@@ -9,24 +9,24 @@ class UserError(Exception):
 
 
 def did_you_mean(word: str, choices: Iterable[str]) -> str:
-    """A sentence to append to a message; empty where no choice is near."""
+    """Return a sentence to append to a message, or "" if no choice is close."""
     nearest = difflib.get_close_matches(word, list(choices), n=1)
     return f" Did you mean {nearest[0]}?" if nearest else ""
 
 
 def suggest(word: str, choices: Iterable[str]) -> str:
-    """A sentence that offers the nearest choice, or lists them all when none is near."""
+    """Return a sentence that offers the closest choice, or lists them all if none is close."""
     choices = list(choices)
     return did_you_mean(word, choices).lstrip() or f"Choose from: {', '.join(choices)}."
 
 
 def first_line(error: object) -> str:
-    """The start of a library's message, short enough to quote in one of ours."""
+    """Return the start of a library's message, short enough to quote in one of ours."""
     return str(error).strip().partition("\n")[0][:300]
 
 
 def describe(error: BaseException) -> str:
-    """One message for any fault. Those that the user can mend come without the name of their class."""
+    """Format any exception as a message. Those that the user can fix omit the name of their class."""
     if isinstance(error, UserError):
         return str(error)
     if isinstance(error, OSError) and error.strerror:

@@ -35,19 +35,19 @@ from mlplab.training.train import train
 # Every row is for fitting, and the run folder lasts only until its model is loaded.
 BASE = ("dataset=table", "dataset.test_size=0")
 QUIET = ("++trainer.logger=false", "++trainer.enable_checkpointing=false", "++trainer.enable_progress_bar=false")
-_command_line = CommandLine()  # its descendants share what Hydra has composed
+_command_line = CommandLine()  # its copies share the cache of composed configs
 
 
-class HeldTable(Table):
-    """A table in memory. The `kinds` of its columns hold unless the settings name others."""
+class InMemoryTable(Table):
+    """A table from a data frame. Its columns have the given `kinds`, unless the settings override them."""
 
     def __init__(self, frame: pl.DataFrame, kinds: dict[str, Kind], **settings: Any) -> None:
         super().__init__(**settings)
         self.frame = frame
         chosen = self.choices.kinds
         named = [*filter(None, [self.choices.group]), *(name for names in chosen.values() for name in names)]
-        spoken_for = {find_column(name, frame.columns, "overrides") for name in named}
-        kinds = {name: kind for name, kind in kinds.items() if name not in spoken_for}
+        overridden = {find_column(name, frame.columns, "overrides") for name in named}
+        kinds = {name: kind for name, kind in kinds.items() if name not in overridden}
         merged = {kind: (*names, *(n for n in kinds if kinds[n] == kind)) for kind, names in chosen.items()}
         self.choices = replace(self.choices, kinds=merged)
 
@@ -56,7 +56,7 @@ class HeldTable(Table):
 
 
 class _Estimator(BaseEstimator):
-    """A setting left at None follows the table recipe. `overrides` are any others, as on the command line."""
+    """The base of both estimators. A setting left at None follows the table recipe; `overrides` sets any other."""
 
     def __init__(
         self,
@@ -88,7 +88,7 @@ class _Estimator(BaseEstimator):
             frame = named_frame(X if isinstance(X, pl.DataFrame) else X.rename(columns=str))
         else:
             if isinstance(X, list) and np.asarray(X).dtype.kind == "U":
-                X = np.asarray(X, dtype=object)  # or NumPy would turn its numbers into words
+                X = np.asarray(X, dtype=object)  # or NumPy would turn its numbers into strings
             array = validate_data(self, X, reset=reset, dtype=None, ensure_all_finite=False)
             frame = pl.DataFrame({f"x{at}": as_series(cells) for at, cells in enumerate(array.T)})
         assert frame is not None
@@ -109,12 +109,13 @@ class _Estimator(BaseEstimator):
         kinds = _typed_kinds(inputs, getattr(X, "dtypes", inputs.dtypes))
 
         def build(dataset: DatasetConfig) -> DataModule:
-            held = {"frame": frame, "kinds": kinds, "target": names}
+            arguments = {"frame": frame, "kinds": kinds, "target": names}
             if labels and (positive := dataset.arguments.get("positive")) is not None:
                 if str(positive) not in labels:
                     raise UserError(f"dataset.positive={positive} is not a class. {suggest(str(positive), labels)}")
-                held["positive"] = str(labels.index(str(positive)))
-            return build_part(dataset.model_copy(update={"import_path": f"{__name__}.HeldTable"}), "dataset", **held)
+                arguments["positive"] = str(labels.index(str(positive)))
+            dataset = dataset.model_copy(update={"import_path": f"{__name__}.InMemoryTable"})
+            return build_part(dataset, "dataset", **arguments)
 
         with _value_errors(), library_call(), tempfile.TemporaryDirectory() as folder:
             command_line = replace(_command_line, overrides=tuple(hydra_overrides(self._overrides())))
@@ -147,7 +148,7 @@ class _Estimator(BaseEstimator):
 
 
 class MLPClassifier(ClassifierMixin, _Estimator):
-    """Two classes or more, or a matrix of 0 and 1 for several labels. Inputs may hold text, dates and blanks."""
+    """A binary, multiclass or multilabel (0/1 matrix) classifier. Inputs may hold text, dates and blanks."""
 
     def fit(self, X: Any, y: Any) -> Self:
         y = _checked_target(y, dtype=None)
@@ -188,7 +189,7 @@ class MLPClassifier(ClassifierMixin, _Estimator):
 
 
 class MLPRegressor(RegressorMixin, _Estimator):
-    """One target or several, in their own units. Inputs may hold text, dates and blanks."""
+    """A regressor for one target or several, in their own units. Inputs may hold text, dates and blanks."""
 
     def fit(self, X: Any, y: Any) -> Self:
         y = _checked_target(y, dtype=np.float64)

@@ -16,5 +16,5 @@ def import_extra(module: str, extra: str) -> Any:
 
 
 def how_to_install(extra: str) -> str:
-    """This very Python has mlplab already, from wherever it came, so pip adds only the extra's packages."""
+    """Return the pip command for an extra. This interpreter has mlplab, so pip adds only the extra's packages."""
     return f"Run: {shlex.join([sys.executable, '-m', 'pip', 'install', f'mlplab[{extra}]'])}"

@@ -11,7 +11,7 @@ SIGNALS = (signal.SIGINT, signal.SIGTERM)
 
 
 class Interrupted(BaseException):
-    """Not an Exception, so that nothing takes it for a failed job and goes on to the next."""
+    """Ctrl-C or SIGTERM. It is not an Exception, so that no handler mistakes it for a failed job and carries on."""
 
     def __init__(self, number: int = signal.SIGINT) -> None:
         super().__init__(number)
@@ -20,7 +20,7 @@ class Interrupted(BaseException):
 
 @contextmanager
 def raising_interrupts() -> Iterator[None]:
-    """A signal can arrive anywhere, also where a library would turn its exception into another, or drop it."""
+    """Raise `Interrupted` on a signal, even where a library would wrap or swallow the exception."""
     if threading.current_thread() is not threading.main_thread():
         yield
         return

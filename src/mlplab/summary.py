@@ -38,7 +38,7 @@ def print_summary(folder: RunFolder, data: "DataModule | None" = None) -> None:
             print_table(wording.threshold_table(result))
     elif result.threshold:
         print(f'\nThe positive class is "{result.threshold["positive"]}".', end="")
-    print(f"\n{wording.effort(result)}", flush=True)
+    print(f"\n{wording.training_summary(result)}", flush=True)
     if is_linear(config):
         for line in exact_expression(load_model(folder.model).model):
             print(line)

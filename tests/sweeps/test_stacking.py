@@ -29,11 +29,11 @@ def test_every_job_is_placed_once_within_the_bounds(tmp_path):
         size = replace(draw.choice([TINY, MNIST]), parameters=draw.choice([100, 10_000, 3_000_000]), batch_size=1)
         jobs, cores, most = plans(tmp_path, size, range(draw.randint(1, 90))), draw.randint(1, 32), draw.choice([1, 64])
         stacks = make_stacks(jobs, cores, 0, most)
-        assert sorted(plan.config.seed for stack in stacks for plan in stack.plans) == list(range(len(jobs)))
+        assert sorted(plan.config.seed for stack in stacks for plan in stack.jobs) == list(range(len(jobs)))
         assert len(stacks) >= min(cores, len(jobs))
         for stack in stacks:
             assert stack.threads <= cores
-            assert len(stack.plans) == 1 or (len(stack.plans) <= most and stack.member_bytes <= MAX_STACK_BYTES)
+            assert len(stack.jobs) == 1 or (len(stack.jobs) <= most and stack.member_bytes <= MAX_STACK_BYTES)
 
 
 @pytest.mark.parametrize(("jobs", "cores", "threads"), [(1, 2, [2]), (2, 2, [1, 1]), (3, 2, [2, 1, 1]), (2, 8, [4, 4])])
@@ -43,7 +43,7 @@ def test_large_networks_train_alone_and_leave_no_core_idle(tmp_path, jobs, cores
 
 def test_large_networks_make_a_stack_for_each_gpu(tmp_path):
     stacks = make_stacks(plans(tmp_path, replace(MNIST, accelerator="auto"), range(64)), 16, 2, 64)
-    assert [(len(stack.plans), stack.on_gpu) for stack in stacks] == [(32, True), (32, True)]
+    assert [(len(stack.jobs), stack.on_gpu) for stack in stacks] == [(32, True), (32, True)]
 
 
 @pytest.mark.parametrize(

@@ -16,13 +16,13 @@ class ComparingSweeper(Sweeper):
     def setup(self, *, hydra_context: HydraContext, task_function: TaskFunction, config: DictConfig) -> None:
         from mlplab.sweeps.planning import Sweep
 
-        self.whole = Sweep.of(config, hydra_context)
-        self.chosen_launcher = Plugins.instance().instantiate_launcher(hydra_context, task_function, config)
+        self.sweep_spec = Sweep.of(config, hydra_context)
+        self.job_launcher = Plugins.instance().instantiate_launcher(hydra_context, task_function, config)
 
     def sweep(self, arguments: list[str]) -> None:
         from mlplab.sweeps.grid import run_grid
         from mlplab.sweeps.search import run_search
 
         from_file = [f"{key}={values}" for key, values in (self.params or {}).items()]
-        run = run_search if "search" in self.whole.config else run_grid
-        run(self.whole, [*from_file, *arguments], self.chosen_launcher)
+        run = run_search if "search" in self.sweep_spec.config else run_grid
+        run(self.sweep_spec, [*from_file, *arguments], self.job_launcher)

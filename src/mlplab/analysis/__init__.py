@@ -1,1 +1,1 @@
-"""What a finished run has learned."""
+"""Reports on a finished run, comparison of runs, and checks before and during training."""

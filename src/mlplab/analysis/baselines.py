@@ -21,14 +21,14 @@ from mlplab.tables.schema import Schema
 from mlplab.training.scoring import score
 
 MAX_ROWS, MAX_CELLS = 100_000, 16_000_000
-MAX_SVM_ROWS = 10_000  # its time grows with their square
+MAX_SVM_ROWS = 10_000  # fit time is quadratic in the rows
 MAX_FOREST_CELLS, MAX_BOOSTING_CELLS = 500_000, 20_000_000
-BINNING_ROWS = 10_000  # boosting's search of its bins costs as much as so many rows more
+BINNING_ROWS = 10_000  # the fixed cost of boosting's binning, in rows
 MAX_CATEGORIES = 30
 
 
 @dataclass(frozen=True)
-class Entry:
+class ScoredModel:
     name: str
     scores: Scores
     rows: int
@@ -36,7 +36,7 @@ class Entry:
 
 
 def _estimators(classes: int, rows: int, features: int) -> dict[str, Any]:
-    """At their defaults, but for those that would take minutes on so much data."""
+    """Build the estimators at their defaults, except where those would take minutes on this much data."""
     boosting: dict[str, Any] = {"random_state": 0}
     forest: dict[str, Any] = {"random_state": 0, "n_jobs": -1}
     if (rows + BINNING_ROWS) * features * (classes if classes > 2 else 1) > MAX_BOOSTING_CELLS:
@@ -60,8 +60,8 @@ def _estimators(classes: int, rows: int, features: int) -> dict[str, Any]:
     }
 
 
-def baselines(run: TrainedRun) -> list[Entry]:
-    """The run's own model first. The others train on the rows that any of its members trained on, within limits."""
+def baselines(run: TrainedRun) -> list[ScoredModel]:
+    """Score the run's model, then each baseline, fitted on (a capped sample of) the same training rows."""
     schema, sample, head = run.schema, run.scored, run.model.blueprint.head.build(schema=run.schema)
     trained = np.unique(np.concatenate([split.train for split in run.splits]))
     usable = np.random.default_rng(0).permutation(np.setdiff1d(trained, sample.rows))
@@ -70,11 +70,11 @@ def baselines(run: TrainedRun) -> list[Entry]:
     encoder = _encoder(schema).fit(inputs)
     features, new = (encoder.transform(raw).astype(np.float32) for raw in (inputs, sample.raw.numpy()))
 
-    def scores(values: torch.Tensor, has_odds: bool = True) -> Scores:
-        wanted = {name: metric for name, metric in run.metrics.items() if has_odds or metric is not metrics.log_loss}
+    def scores(values: torch.Tensor, has_proba: bool = True) -> Scores:
+        wanted = {name: metric for name, metric in run.metrics.items() if has_proba or metric is not metrics.log_loss}
         return defined(score(wanted, head.outcome(values, sample.outcome.targets)))
 
-    entries = [Entry("this model", scores(sample.outcome.values), len(trained), run.result.train_seconds)]
+    entries = [ScoredModel("this model", scores(sample.outcome.values), len(trained), run.result.train_seconds)]
     for name, estimator in _estimators(len(schema.classes), *features.shape).items():
         used = min(len(rows), MAX_SVM_ROWS) if isinstance(estimator, svm.SVC | svm.SVR) else len(rows)
         seconds, columns = 0.0, []
@@ -82,8 +82,8 @@ def baselines(run: TrainedRun) -> list[Entry]:
             values, taken = _fit_and_predict(estimator, features[:used], truth, new, len(schema.classes))
             columns.append(values if len(schema.targets) == 1 else values[:, -1:])
             seconds += taken
-        has_odds = not isinstance(estimator, svm.SVC)
-        entries.append(Entry(name, scores(torch.from_numpy(np.hstack(columns)), has_odds), used, seconds))
+        has_proba = not isinstance(estimator, svm.SVC)
+        entries.append(ScoredModel(name, scores(torch.from_numpy(np.hstack(columns)), has_proba), used, seconds))
     return entries
 
 
@@ -99,7 +99,7 @@ def _encoder(schema: Schema) -> Any:
 def _fit_and_predict(
     estimator: Any, features: np.ndarray, truth: np.ndarray, new: np.ndarray, classes: int
 ) -> tuple[np.ndarray, float]:
-    """Values as a head gives them, and the seconds that fitting took."""
+    """Return the predictions, shaped like a head's values, and the seconds that fitting took."""
     centre, spread = (0, 1) if classes else (truth.mean(), truth.std() or 1)
     counts = np.unique(truth, return_counts=True)[1]
     if classes and len(counts) == 1:
@@ -113,9 +113,9 @@ def _fit_and_predict(
         return (estimator.predict(new) * spread + centre)[:, None], seconds
     if isinstance(estimator, svm.SVC):  # margins rank and decide as probabilities do
         margins = estimator.decision_function(new)
-        odds = special.softmax(np.c_[0 * margins, margins] if margins.ndim == 1 else margins, axis=1)
+        proba = special.softmax(np.c_[0 * margins, margins] if margins.ndim == 1 else margins, axis=1)
     else:
-        odds = estimator.predict_proba(new)
+        proba = estimator.predict_proba(new)
     values = np.zeros((len(new), classes))
-    values[:, estimator.classes_.astype(int)] = odds
+    values[:, estimator.classes_.astype(int)] = proba
     return values, seconds

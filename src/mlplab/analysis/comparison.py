@@ -1,4 +1,4 @@
-"""Runs set side by side: seeds folded together, ranked on validation rows. Nothing here imports torch."""
+"""Runs ranked by validation score, with repeats over seeds averaged. Nothing here imports torch."""
 
 import math
 import os
@@ -15,16 +15,9 @@ from mlplab.runs.settings import flatten, spelled
 
 Item = TypeVar("Item")
 
-REPEATS = ("seed", "dataset.split_seed")  # runs that differ only in these are repeats of one experiment
-NO_BEARING = ("resume", "report", "speed.", "metrics.", "logger")
-VALIDATION_ROWS = (
-    "folds",
-    "dataset.split_seed",
-    "dataset.val_size",
-    "dataset.test_size",
-    "dataset.group",
-    "dataset.time",
-)
+SEED_SETTINGS = ("seed", "dataset.split_seed")  # runs that differ only in these are repeats of one experiment
+IGNORED_SETTINGS = ("resume", "report", "speed.", "metrics.", "logger")
+SPLIT_SETTINGS = ("folds", *(f"dataset.{key}" for key in ("split_seed", "val_size", "test_size", "group", "time")))
 ABSENT = "-"
 
 
@@ -32,7 +25,7 @@ ABSENT = "-"
 class StoredRun:
     folder: RunFolder
     result: RunResult
-    settings: dict[str, Any]  # the flat config; the option chosen from each group stands under the group's name
+    settings: dict[str, Any]  # the flat config; the option chosen from each group is under the group's name
 
 
 @dataclass(frozen=True)
@@ -42,7 +35,7 @@ class Row:
     attempts: int
 
     def score(self, split: str, name: str) -> tuple[float, float | None] | None:
-        """The mean, and the standard deviation over repeats, or else over a lone run's folds."""
+        """Return the mean and the standard deviation over repeats, or else over a single run's folds."""
         values = [scores[name] for run in self.runs if name in (scores := getattr(run.result, split))]
         if len(values) < 2:
             spread = self.runs[0].result.val_spread.get(name) if split == "val" else None
@@ -53,7 +46,7 @@ class Row:
 
 @dataclass(frozen=True)
 class Ranking:
-    """Runs on the same data with the same monitor, which alone can be ranked together."""
+    """Runs that can be ranked together: they share their data and their monitor."""
 
     title: str
     monitor: str
@@ -68,7 +61,7 @@ class Comparison:
     rankings: list[Ranking]
     unfinished: list[StoredRun]
     warnings: list[str]
-    root: Path  # runs are named from here
+    root: Path  # run names are relative to it
 
     def name(self, run: StoredRun) -> str:
         return os.path.relpath(run.folder.path, self.root) if run.folder.path != self.root else self.root.name
@@ -79,12 +72,12 @@ def load_runs(folders: Iterable[Path]) -> list[StoredRun]:
     for folder in folders:
         if not folder.is_dir():
             raise UserError(f"{folder} is not a folder. Give one that holds runs, such as outputs.")
-        for place, children, files in os.walk(folder.absolute()):
+        for path, children, files in os.walk(folder.absolute()):
             children[:] = sorted((child for child in children if child[0] != "."), key=lambda name: (len(name), name))
             if "metrics.json" in files:
-                found[place] = None
+                found[path] = None
                 children[:] = (child for child in children if child not in ("model", "checkpoints"))
-    return [load_run(RunFolder(Path(place))) for place in found]
+    return [load_run(RunFolder(Path(path))) for path in found]
 
 
 def load_run(folder: RunFolder) -> StoredRun:
@@ -108,7 +101,7 @@ def compare(runs: Sequence[StoredRun], root: Path) -> Comparison:
     if len({ranking.rows[0].runs[0].result.data_hash for ranking in rankings}) > 1:
         warnings.append("These runs used different data, so they are ranked apart.")
     for ranking in rankings:
-        splits = {frozenset(_values(run, VALIDATION_ROWS) for run in row.runs) for row in ranking.rows}
+        splits = {frozenset(_values(run, SPLIT_SETTINGS) for run in row.runs) for row in ranking.rows}
         if len(splits) > 1:
             warnings.append(f"The runs on {ranking.title} were not all validated on the same rows.")
     return Comparison(rankings, [run for run in runs if run.result.status != "finished"], warnings, root)
@@ -122,10 +115,9 @@ def _grouped(items: Iterable[Item], key: Callable[[Item], Hashable]) -> list[lis
 
 
 def _rank(runs: Sequence[StoredRun]) -> Ranking:
-    finished = [run for run in runs if run.result.status == "finished"]
-    first, names = finished[0], differing(runs)
-    names = [name for name in names if name not in REPEATS]
-    rows = [row for repeats in _grouped(runs, lambda run: _values(run, names)) if (row := _fold(repeats, names))]
+    first = next(run for run in runs if run.result.status == "finished")
+    names = [name for name in _differing_settings(runs) if name not in SEED_SETTINGS]
+    rows = [row for repeats in _grouped(runs, lambda run: _values(run, names)) if (row := _merge(repeats, names))]
     monitor = first.settings["metrics.monitor"]
     lower_is_better = monitor in first.settings.get("metrics.lower_is_better", ())
     # Unlike the training loss, these mean the same in every run.
@@ -133,34 +125,32 @@ def _rank(runs: Sequence[StoredRun]) -> Ranking:
         (name for name in ("log_loss", "mae", "rmse") if name != monitor and name in first.result.val), "loss"
     )
 
-    def badness(row: Row, name: str, sign: int) -> float:
-        """To six digits: beyond them lies rounding, which must not decide a tie."""
+    def sort_key(row: Row, name: str, sign: int) -> float:
+        """Round the score to six digits, so that float noise cannot break a tie."""
         return sign * float(f"{score[0]:.6g}") if (score := row.score("val", name)) else math.inf
 
-    rows.sort(key=lambda row: (badness(row, monitor, 1 if lower_is_better else -1), badness(row, tiebreak, 1)))
+    rows.sort(key=lambda row: (sort_key(row, monitor, 1 if lower_is_better else -1), sort_key(row, tiebreak, 1)))
     data = Path(str(first.settings.get("dataset.path") or first.settings.get("dataset"))).name
     return Ranking(f"{data} ({(first.result.data_hash or '')[:8]})", monitor, lower_is_better, tiebreak, names, rows)
 
 
-def _fold(repeats: Sequence[StoredRun], names: Sequence[str]) -> Row | None:
-    """A seed that was run twice counts once, or the spread would look smaller than it is."""
-    by_seed = {_values(run, REPEATS): run for run in repeats if run.result.status == "finished"}
+def _merge(repeats: Sequence[StoredRun], names: Sequence[str]) -> Row | None:
+    """Merge repeats into one row. A seed that was run twice counts once, or the spread would look too small."""
+    by_seed = {_values(run, SEED_SETTINGS): run for run in repeats if run.result.status == "finished"}
     settings = dict(zip(names, _values(repeats[0], names), strict=True))
-    return Row(settings, list(by_seed.values()), len({_values(run, REPEATS) for run in repeats})) if by_seed else None
+    attempts = len({_values(run, SEED_SETTINGS) for run in repeats})
+    return Row(settings, list(by_seed.values()), attempts) if by_seed else None
 
 
-def differing(runs: Sequence[StoredRun]) -> list[str]:
-    """The settings that tell these runs apart, less the inner details of options that are named already."""
-    having = Counter(name for run in runs for name in run.settings)
-    names = [
-        name
-        for name in having
-        if not name.startswith(NO_BEARING) and any(run.settings.get(name) != runs[0].settings.get(name) for run in runs)
-    ]
+def _differing_settings(runs: Sequence[StoredRun]) -> list[str]:
+    """List the settings that differ between runs, except those that follow from a differing group option."""
+    counts = Counter(name for run in runs for name in run.settings)
+    names = [name for name in counts if not name.startswith(IGNORED_SETTINGS)]
+    names = [name for name in names if any(run.settings.get(name) != runs[0].settings.get(name) for run in runs)]
 
     def follows_from_option(name: str) -> bool:
         group, dot, _ = name.partition(".")
-        is_detail = having[name] < len(runs) or name.endswith(("._target_", ".tasks", ".task", ".betas"))
+        is_detail = counts[name] < len(runs) or name.endswith(("._target_", ".tasks", ".task", ".betas"))
         if not (dot and is_detail and group in names):
             return False
         return len({_values(run, (group, name)) for run in runs}) == len({_values(run, (group,)) for run in runs})

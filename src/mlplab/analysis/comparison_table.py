@@ -15,25 +15,27 @@ MAX_NAMED = 5  # runs, for each cause of failure
 CONTROL_CHARACTERS = dict.fromkeys([*range(32), *range(127, 160)], " ")
 
 
-def as_text(comparison: Comparison, test: bool = False, most_rows: int | None = None) -> str:
+def as_text(comparison: Comparison, test: bool = False, max_rows: int | None = None) -> str:
     blocks = []
     for ranking in comparison.rankings:
         header, *rows = text_rows(ranking, test)
         named = [[*cells, _names(comparison, row.runs, 1)] for cells, row in zip(rows, ranking.rows, strict=True)]
         lines = [
             f"{ranking.title}, ranked by validation {ranking.monitor}",
-            *_aligned([[*header, "folder"], *named[:most_rows]]),
+            *_aligned([[*header, "folder"], *named[:max_rows]]),
         ]
-        if most_rows and len(rows) > most_rows:
-            lines.append(f"{len(rows) - most_rows:,} more rows: mlplab compare shows them all.")
+        if max_rows and len(rows) > max_rows:
+            lines.append(f"{len(rows) - max_rows:,} more rows: mlplab compare shows them all.")
         blocks.append(lines)
-    blocks.append(remarks(comparison, most_rows))
+    blocks.append(remarks(comparison, max_rows))
     return "\n\n".join("\n".join(line.translate(CONTROL_CHARACTERS) for line in lines) for lines in blocks if lines)
 
 
 def text_rows(ranking: Ranking, test: bool = False) -> list[list[str]]:
-    """The header, then a line for each row."""
-    scores = [("val", ranking.monitor), ("val", ranking.tiebreak), *[("test", ranking.monitor)] * test]
+    """Return the header, then the cells of each row."""
+    scores = [("val", ranking.monitor), ("val", ranking.tiebreak)]
+    if test:
+        scores.append(("test", ranking.monitor))
     header = [*ranking.settings, *(f"{split} {name}" for split, name in scores), "runs"]
     return [
         header,
@@ -41,22 +43,22 @@ def text_rows(ranking: Ranking, test: bool = False) -> list[list[str]]:
     ]
 
 
-def remarks(comparison: Comparison, most: int | None = None) -> list[str]:
-    """Warnings, and the runs that did not finish, gathered by cause."""
+def remarks(comparison: Comparison, limit: int | None = None) -> list[str]:
+    """List the warnings, then the unfinished runs grouped by cause."""
     causes = defaultdict(list)
     for run in comparison.unfinished:
         causes[run.result.status, first_line(run.result.error or "")].append(run)
     lines = [
-        f"{status.capitalize()} ({_names(comparison, runs, MAX_NAMED)}){': ' * bool(error)}{error}"
+        f"{status.capitalize()} ({_names(comparison, runs, MAX_NAMED)})" + (f": {error}" if error else "")
         for (status, error), runs in causes.items()
     ]
-    left_out = [f"{len(lines) - most:,} more: mlplab compare lists them all."] if most and len(lines) > most else []
-    return [*(f"Warning: {warning}" for warning in comparison.warnings), *lines[:most], *left_out]
+    left_out = [f"{len(lines) - limit:,} more: mlplab compare lists them all."] if limit and len(lines) > limit else []
+    return [*(f"Warning: {warning}" for warning in comparison.warnings), *lines[:limit], *left_out]
 
 
-def _names(comparison: Comparison, runs: Sequence[StoredRun], most: int) -> str:
-    named = ", ".join(map(comparison.name, runs[:most]))
-    return named if len(runs) <= most else f"{named} and {len(runs) - most:,} more"
+def _names(comparison: Comparison, runs: Sequence[StoredRun], limit: int) -> str:
+    named = ", ".join(map(comparison.name, runs[:limit]))
+    return named if len(runs) <= limit else f"{named} and {len(runs) - limit:,} more"
 
 
 def _count(row: Row) -> str:
@@ -72,7 +74,7 @@ def _score(row: Row, split: str, name: str) -> str:
 
 
 def _aligned(rows: Sequence[Sequence[str]]) -> list[str]:
-    """Rich's tables take seconds over a thousand rows, and cut cells short in a pipe."""
+    """Pad the cells into columns. Rich's tables take seconds for a thousand rows, and truncate cells in a pipe."""
     widths = [max(map(cell_len, column)) + 2 for column in zip(*rows, strict=True)]
     return [
         "".join(cell + " " * (width - cell_len(cell)) for cell, width in zip(row, widths, strict=True)).rstrip()
@@ -81,7 +83,7 @@ def _aligned(rows: Sequence[Sequence[str]]) -> list[str]:
 
 
 def as_csv(comparison: Comparison, test: bool = False) -> str:
-    """Every score, unrounded. Runs that did not finish follow the ranked rows."""
+    """Format every score, unrounded, as CSV. Unfinished runs follow the ranked rows."""
     settings = list(dict.fromkeys(name for ranking in comparison.rankings for name in ranking.settings))
     lines: list[dict[str, object]] = []
     for ranking in comparison.rankings:

@@ -14,7 +14,7 @@ from mlplab.training.scoring import mean_scores
 
 
 class Diagnostics(Callback):
-    """Probes a copy of each member on a fixed sample of its rows, so training keeps its route and its result."""
+    """A callback that probes a copy of each member on fixed rows, so training itself is unaffected."""
 
     def __init__(self, rows: int = 512) -> None:
         self.rows = rows
@@ -24,7 +24,7 @@ class Diagnostics(Callback):
         self._batches = [subset.sample(0, self.rows) for subset in cast(TrainLoader, trainer.train_dataloader).subsets]
 
     def on_train_epoch_end(self, trainer: Trainer, pl_module: LightningModule) -> None:
-        module, state = module_of(trainer), pl_module.state_dict()
+        module, state, epoch = module_of(trainer), pl_module.state_dict(), trainer.current_epoch + 1
         boards = [logger for logger in trainer.loggers if isinstance(logger, TensorBoardLogger)]
         scores: dict[int, Scores] = {}
         for at, batch in enumerate(self._batches):
@@ -39,7 +39,5 @@ class Diagnostics(Callback):
                 }
                 scores[at] |= {f"{kind}/{layer.name}": value for kind, value in found.items() if value is not None}
                 for board in boards if at == 0 and layer.weights.isfinite().all() else ():
-                    board.experiment.add_histogram(
-                        f"weights/{layer.name}", layer.weights, trainer.current_epoch + 1, 50
-                    )
+                    board.experiment.add_histogram(f"weights/{layer.name}", layer.weights, epoch, 50)
         module.log_dict(mean_scores(scores))

@@ -23,10 +23,10 @@ from mlplab.tables.schema import Image
 FONT = "DejaVu Sans"  # it comes with matplotlib
 PAGE_DPI, DPI = 100, 150
 FULL, HALF = 10.3, 5.0  # widths in inches
-ACROSS = 12  # images in a row
+IMAGES_PER_ROW = 12  # images in a row
 BLUE, ORANGE, GREY = "#1f77b4", "#ff7f0e", "#8a949e"
 Margins = tuple[float, float, float, float]  # inches to the left of, below, right of and above each plot in a row
-FOR_NUMBERS = (0.62, 0.45, 0.1, 0.25)
+AXIS_MARGINS = (0.62, 0.45, 0.1, 0.25)
 STYLE = {
     "font.size": 8.5,
     "axes.titlesize": 9.5,
@@ -40,7 +40,7 @@ STYLE = {
 
 
 @contextmanager
-def house_style() -> Iterator[None]:
+def plot_style() -> Iterator[None]:
     with matplotlib.style.context(["default", STYLE]), warnings.catch_warnings():
         warnings.simplefilter("ignore")  # of missing glyphs, which the browser supplies, and of empty classes
         yield
@@ -49,7 +49,7 @@ def house_style() -> Iterator[None]:
 def panels(
     columns: int = 1, rows: int = 1, width: float = HALF, height: float = 3.2, margins: Margins | None = None
 ) -> tuple[Figure, list[Axes]]:
-    """Without `margins` the layout is fitted to the labels, which takes as long as drawing does."""
+    """Create a figure and its axes. Fixed `margins` skip the automatic layout, which doubles the drawing time."""
     figure = Figure((width, height), DPI, layout=None if margins else "constrained")
     if not margins:
         return figure, list(figure.subplots(rows, columns, squeeze=False).flat)
@@ -59,7 +59,7 @@ def panels(
 
 
 def plain_log_scale(axis: Axis) -> None:
-    """The usual labels of a log scale are formulas, which are off, and slow to set."""
+    """Use a log scale with plain labels. The default ones need mathtext, which is slow and turned off."""
     axis.axes.set(**{f"{axis.axis_name}scale": "log"})  # type: ignore[attr-defined]
     low, high = axis.get_view_interval()
     axis.set_major_locator(LogLocator(subs=(1,) if high > 100 * low else (1, 2, 5), numticks=7))
@@ -67,22 +67,22 @@ def plain_log_scale(axis: Axis) -> None:
     axis.set_minor_locator(NullLocator())
 
 
-def short(label: str, most: int = 24) -> str:
-    """Cut in the middle, since similar names tend to differ at an end."""
+def shorten(label: str, limit: int = 24) -> str:
+    """Shorten a label in the middle, since similar names tend to differ at an end."""
     label = "".join(character if character.isprintable() else " " for character in label)
-    return label if len(label) <= most else f"{label[: most - most // 3 - 1]}…{label[-(most // 3) :]}"
+    return label if len(label) <= limit else f"{label[: limit - limit // 3 - 1]}…{label[-(limit // 3) :]}"
 
 
 def picture(figure: Figure, name: str, caption: str) -> Picture:
     texts = figure.findobj(Text)
-    foreign = frozenset(c for text in texts for c in text.get_text() if not c.isascii() and not _has(_own_font(), c))
-    for text in texts if foreign else ():
-        text.set_fontfamily([FONT, *_installed_font_for(min(foreign)), "sans-serif"])
+    missing = frozenset(c for text in texts for c in text.get_text() if not c.isascii() and not _has(_base_font(), c))
+    for text in texts if missing else ():
+        text.set_fontfamily([FONT, *_installed_font_for(min(missing)), "sans-serif"])
     canvas, png, svg = FigureCanvasAgg(figure), io.BytesIO(), io.BytesIO()
     canvas.draw()
     pixels = PIL.Image.frombuffer("RGBA", canvas.get_width_height(), canvas.buffer_rgba())
     pixels.convert("RGB").save(png, "png", compress_level=3)
-    if foreign:  # this machine may have no font for them, and the reader's browser will
+    if missing:  # this machine may have no font for them, and the reader's browser will
         figure.set_layout_engine("none")
         figure.savefig(svg, format="svg")
     width, height = (round(inches * PAGE_DPI) for inches in figure.get_size_inches())
@@ -90,15 +90,16 @@ def picture(figure: Figure, name: str, caption: str) -> Picture:
 
 
 def gallery(image: Image, pixels: np.ndarray, titles: Sequence[Sequence[str]], name: str, caption: str) -> Picture:
-    """All the images on one sheet, which is many times quicker to draw than a plot for each."""
-    rows = -(-len(pixels) // ACROSS)
+    """Draw all the images on one sheet, which is many times faster than a plot for each."""
+    rows = -(-len(pixels) // IMAGES_PER_ROW)
     figure, (plot,) = panels(width=FULL, height=1.12 * rows, margins=(0, 0, 0, 0))
     wide, high = round(1.25 * image.width), round(1.65 * image.height)  # of a cell, with room for its title
-    sheet = np.zeros((rows * high, ACROSS * wide))
+    sheet = np.zeros((rows * high, IMAGES_PER_ROW * wide))
     for number, (one, lines) in enumerate(zip(pixels, titles, strict=True)):
-        x, y = number % ACROSS * wide + (wide - image.width) // 2, (number // ACROSS + 1) * high - image.height
+        row, column = divmod(number, IMAGES_PER_ROW)
+        x, y = column * wide + (wide - image.width) // 2, (row + 1) * high - image.height
         sheet[y : y + image.height, x : x + image.width] = one.reshape(image.height, image.width)
-        title = "\n".join(short(line, 17) for line in lines)
+        title = "\n".join(shorten(line, 17) for line in lines)
         plot.text(x + image.width / 2 - 0.5, y - 0.5, title, ha="center", va="bottom", size=7)
     plot.imshow(sheet, "gray_r", vmin=0, vmax=image.brightest, interpolation="nearest")
     plot.set_axis_off()
@@ -106,7 +107,7 @@ def gallery(image: Image, pixels: np.ndarray, titles: Sequence[Sequence[str]], n
 
 
 @cache
-def _own_font() -> str:
+def _base_font() -> str:
     return font_manager.findfont(FONT)
 
 
@@ -116,6 +117,6 @@ def _has(font_file: str, character: str) -> bool:
 
 @cache
 def _installed_font_for(character: str) -> list[str]:
-    """For TensorBoard, which takes no SVG."""
+    """Find an installed font with this character, for TensorBoard, which takes no SVG."""
     fonts = (font for font in font_manager.fontManager.ttflist if font.weight == 400 and "Last Resort" not in font.name)
     return next(([font.name] for font in fonts if _has(font.fname, character)), [])

@@ -14,14 +14,13 @@ MAX_TERMS, MAX_CATEGORIES = 20, 10
 
 
 def is_linear(config: Config) -> bool:
-    return (
-        config.task == "regression" and config.model.arguments.get("hidden") == [] and config.model.import_path == MLP
-    )
+    model = config.model
+    return config.task == "regression" and model.arguments.get("hidden") == [] and model.import_path == MLP
 
 
 @torch.no_grad()
 def exact_expression(model: Model) -> list[str]:
-    """One line for each target of a model without hidden layers; none if its inputs are more than rescaled."""
+    """Return a formula for each target of a linear model; none if its preprocessing does more than rescale."""
     scaler, schema = model.members[0].preprocessor, model.blueprint.schema
     if not isinstance(scaler, Scaler) or len(schema.inputs) > MAX_TERMS:
         return []
@@ -29,33 +28,30 @@ def exact_expression(model: Model) -> list[str]:
     at_centre = model(centre[None])
     weights = (model(centre + torch.diag(steps)) - at_centre) / steps[:, None]
     constants = at_centre[0] - centre.double() @ weights
+    names = [column.name for column in schema.inputs]
     return [
-        formula(
-            target.name,
-            dict(zip((column.name for column in schema.inputs), own.tolist(), strict=True)),
-            float(constant),
-        )
-        for target, own, constant in zip(schema.targets, weights.T, constants, strict=True)
+        formula(target.name, dict(zip(names, slopes.tolist(), strict=True)), float(constant))
+        for target, slopes, constant in zip(schema.targets, weights.T, constants, strict=True)
     ]
 
 
 def fitted_expression(model: Model, raw: Tensor) -> list[str]:
-    """For each target, a least-squares fit to the model's predictions, over the terms that matter most."""
+    """Fit a linear formula to the model's predictions of each target, over the terms that matter most."""
     schema, lines = model.blueprint.schema, []
     names, terms = _terms(schema, raw.numpy())
     centre, spread = terms.mean(0), terms.std(0)
     standard = (terms - centre) / spread
     for target, values in zip(schema.targets, in_chunks(model, raw).T.numpy(), strict=True):
-        chosen, weights, left = _forward_selection(standard, values - values.mean())
+        chosen, weights, residuals = _forward_selection(standard, values - values.mean())
         weights = weights / spread[chosen]
         named = {names[at]: weight for at, weight in sorted(zip(chosen, weights, strict=True))}
         text = formula(target.name, named, values.mean() - centre[chosen] @ weights).replace(" = ", " ≈ ", 1)
-        lines.append(f"{text}    (R2 = {1 - left.var() / values.var() if values.var() else 1:.4f})")
+        lines.append(f"{text}    (R2 = {1 - residuals.var() / values.var() if values.var() else 1:.4f})")
     return lines
 
 
 def _terms(schema: Schema, raw: np.ndarray) -> tuple[list[str], np.ndarray]:
-    """Numbers as they are, with the mean for a blank, and a 0 or 1 for each of a column's commonest categories."""
+    """Build the candidate terms: mean-imputed numbers, and an indicator for each of the commonest categories."""
     terms = {}
     for column, values in zip(schema.inputs, raw.T, strict=True):
         if labels := column.categories or column.words:
@@ -70,17 +66,17 @@ def _terms(schema: Schema, raw: np.ndarray) -> tuple[list[str], np.ndarray]:
 
 
 def _forward_selection(terms: np.ndarray, values: np.ndarray) -> tuple[list[int], np.ndarray, np.ndarray]:
-    """The terms chosen, their weights and the residuals. Each step takes the term nearest to what is left."""
+    """Select terms greedily by their correlation with the residuals. Return them, their weights and the residuals."""
     chosen: list[int] = []
-    weights, left = np.zeros(0), values
+    weights, residuals = np.zeros(0), values
     while len(chosen) < min(MAX_TERMS, terms.shape[1], len(values) // 3):
-        match = abs(left @ terms)
+        match = abs(residuals @ terms)
         if match.max() <= 1e-6 * len(values) * values.std():
             break
         chosen.append(int(match.argmax()))
         weights = np.linalg.lstsq(terms[:, chosen], values, rcond=None)[0]
-        left = values - terms[:, chosen] @ weights
-    return chosen, weights, left
+        residuals = values - terms[:, chosen] @ weights
+    return chosen, weights, residuals
 
 
 def formula(target: str, weights: dict[str, float], constant: float) -> str:

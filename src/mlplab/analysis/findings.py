@@ -1,4 +1,4 @@
-"""What is wrong with a run, in plain sentences, each with the override to try next. No test row is looked at."""
+"""A run's problems in plain sentences, each with the override to try next. Test rows are never used."""
 
 import math
 import shlex
@@ -18,7 +18,7 @@ from mlplab.config.schema import Config
 OVERFIT_GAP = 0.4  # of the variation explained, between training and held-out rows
 MAX_DEAD, MIN_LIVE, STRONG_DECAY = 0.5, 8, 0.2
 MIN_GRADIENT_RATIO = 1e-3  # between the first layer and the last
-LEAK = 0.97  # of the variation, explained by one column
+LEAK_THRESHOLD = 0.97  # of the variation, explained by one column
 FOREST_ROWS, FOREST_COLUMNS = 2000, 30
 
 
@@ -26,7 +26,7 @@ FOREST_ROWS, FOREST_COLUMNS = 2000, 30
 class Errors:
     """Each row's squared error (for classes, its Brier score), in units of a constant prediction's mean error."""
 
-    own: Tensor
+    model: Tensor
     constant: Tensor
 
     @classmethod
@@ -34,12 +34,12 @@ class Errors:
         ideal, values = ideal_values(sample.outcome), sample.outcome.values if values is None else values
         spread, centre = torch.std_mean(ideal_values(run.training.outcome), 0, correction=0)
         scale = 1 if run.schema.classes else torch.where(spread > 0, spread, 1)
-        own, constant = ((((guess - ideal) / scale) ** 2).sum(1) for guess in (values, centre))
-        return cls(own / constant.mean(), constant / constant.mean())
+        model, constant = ((((predicted - ideal) / scale) ** 2).sum(1) for predicted in (values, centre))
+        return cls(model / constant.mean(), constant / constant.mean())
 
     @property
     def explained(self) -> float:
-        return 1 - float(self.own.mean())
+        return 1 - float(self.model.mean())
 
 
 def _standard_error(values: Tensor) -> float:
@@ -47,7 +47,7 @@ def _standard_error(values: Tensor) -> float:
 
 
 def findings(run: TrainedRun, layers: Sequence[Layer], ranking: np.ndarray) -> list[Finding]:
-    """Causes come before their symptoms. `ranking` has the input columns, the most important first."""
+    """List the findings, causes before symptoms. `ranking` has the input columns, the most important first."""
     chance = chance_loss(run.loss, run.batch[1], run.model.head.outputs)
     trained, held_out = Errors.of(run, run.training), Errors.of(run, run.held_out)
     causes = [
@@ -65,8 +65,8 @@ def findings(run: TrainedRun, layers: Sequence[Layer], ranking: np.ndarray) -> l
     return [leak, *found] if (leak := _leak(run)) else found
 
 
-def _settings(config: Config, wanted: dict[str, object]) -> tuple[str, ...]:
-    """Those of the wanted settings that this config has, and has otherwise."""
+def _overrides(config: Config, wanted: dict[str, object]) -> tuple[str, ...]:
+    """Format the wanted settings as overrides, skipping keys that the config lacks or already has at that value."""
     overrides = []
     for key, value in wanted.items():
         section, name = key.split(".")
@@ -76,13 +76,13 @@ def _settings(config: Config, wanted: dict[str, object]) -> tuple[str, ...]:
     return tuple(overrides)
 
 
-def _scaled(config: Config) -> dict[str, object]:
+def _standard_scaling(config: Config) -> dict[str, object]:
     return {"dataset.scaling": "standard"} if config.dataset.scaling == "none" else {}
 
 
 def exploded(config: Config, evidence: str) -> Finding:
-    cure = {"optimizer.lr": config.optimizer.lr / 10, "trainer.gradient_clip_val": 1, **_scaled(config)}
-    return Finding("Exploding gradients", evidence, _settings(config, cure))
+    cure = {"optimizer.lr": config.optimizer.lr / 10, "trainer.gradient_clip_val": 1, **_standard_scaling(config)}
+    return Finding("Exploding gradients", evidence, _overrides(config, cure))
 
 
 def _exploding(run: TrainedRun, chance: float) -> Finding | None:
@@ -108,27 +108,26 @@ def _vanishing(run: TrainedRun, layers: Sequence[Layer]) -> Finding | None:
     return Finding(
         "Vanishing gradients",
         f"The gradient shrinks from {last:.2g} at the output to {first:.2g} in the first layers, which barely learn.",
-        _settings(run.config, {"model.activation": "relu", "model.init": "he", "model.norm": "batch"}),
+        _overrides(run.config, {"model.activation": "relu", "model.init": "he", "model.norm": "batch"}),
     )
 
 
 def _dead_units(run: TrainedRun, layers: Sequence[Layer]) -> Finding | None:
-    # Strong weight decay retires the units that a task does not need, which matters only once few are left.
+    # Strong weight decay kills the units that a task does not need, which matters only once few are left.
     enough = MIN_LIVE if run.config.optimizer.arguments.get("weight_decay", 0) >= STRONG_DECAY else math.inf
-    short = [layer for layer in layers if layer.dead and len(layer.weights) * (1 - layer.dead) < enough]
-    worst = max(short, key=lambda layer: layer.dead or 0, default=None)
+    affected = [layer for layer in layers if layer.dead and len(layer.weights) * (1 - layer.dead) < enough]
+    worst = max(affected, key=lambda layer: layer.dead or 0, default=None)
     if worst is None or (worst.dead or 0) <= MAX_DEAD:
         return None
-    cure = {"model.activation": "leaky_relu"}
     return Finding(
         "Dead units",
         f"{worst.dead:.0%} of the units after {worst.name} are flat on every sampled row, and so no longer learn.",
-        _settings(run.config, cure | _scaled(run.config)),
+        _overrides(run.config, {"model.activation": "leaky_relu"} | _standard_scaling(run.config)),
     )
 
 
 def _no_better_than_constant(run: TrainedRun, held_out: Errors) -> Finding | None:
-    if held_out.explained > max(0.02, _standard_error(held_out.constant - held_out.own)):
+    if held_out.explained > max(0.02, _standard_error(held_out.constant - held_out.model)):
         return None
     outcome = run.held_out.outcome
     if run.schema.classes:  # class weights spoil the probabilities of a model that still ranks well
@@ -140,13 +139,13 @@ def _no_better_than_constant(run: TrainedRun, held_out: Errors) -> Finding | Non
         "No better than a constant",
         f"On the {run.held_out_name} rows the model does not clearly beat always predicting {constant}. "
         "Either training failed (`mlplab check` tells) or the inputs say little about the target.",
-        _plain_training(run.config) or _larger(run.config),
+        _safe_settings(run.config) or _larger_model(run.config),
     )
 
 
-def _plain_training(config: Config) -> tuple[str, ...]:
+def _safe_settings(config: Config) -> tuple[str, ...]:
     rate = {} if 1e-4 <= config.optimizer.lr <= 0.05 else {"optimizer.lr": 0.003}
-    return _settings(config, rate | _scaled(config))
+    return _overrides(config, rate | _standard_scaling(config))
 
 
 def _widths(config: Config) -> list[int]:
@@ -154,19 +153,19 @@ def _widths(config: Config) -> list[int]:
     return hidden if isinstance(hidden, list) else [hidden]
 
 
-def _larger(config: Config) -> tuple[str, ...]:
+def _larger_model(config: Config) -> tuple[str, ...]:
     widths = [max(2 * width, 64) for width in _widths(config)[:3]] or [64, 64]
-    return _settings(config, {"model.hidden": widths}) or _longer(config)
+    return _overrides(config, {"model.hidden": widths}) or _more_epochs(config)
 
 
-def _longer(config: Config) -> tuple[str, ...]:
-    return _settings(config, {"trainer.max_epochs": max(3 * config.trainer.max_epochs, 10)})
+def _more_epochs(config: Config) -> tuple[str, ...]:
+    return _overrides(config, {"trainer.max_epochs": max(3 * config.trainer.max_epochs, 10)})
 
 
 def _overfitting(run: TrainedRun, trained: Errors, held_out: Errors, chance: float) -> Finding | None:
     name, evidence = run.held_out_name, None
     noise = math.hypot(
-        _standard_error(trained.own - trained.constant), _standard_error(held_out.own - held_out.constant)
+        _standard_error(trained.model - trained.constant), _standard_error(held_out.model - held_out.constant)
     )
     if trained.explained - max(held_out.explained, 0) > max(OVERFIT_GAP, 2 * noise):
         evidence = (
@@ -177,8 +176,8 @@ def _overfitting(run: TrainedRun, trained: Errors, held_out: Errors, chance: flo
         (epochs, val), train = run.curves["val/loss"], run.curves["train/loss"]
         best, before = val.argmin(), np.interp(epochs[val.argmin()], *train)
         rose = val[-1] - val[best] > max(0.3 * val[best], 0.25 * chance) and train.values[-1] < min(before, val[best])
-        parted = best < len(val) / 2 and min(before, val[best]) - train.values[-1] > 0.4 * chance
-        if rose or parted:
+        gap_grew = best < len(val) / 2 and min(before, val[best]) - train.values[-1] > 0.4 * chance
+        if rose or gap_grew:
             evidence = (
                 f"After epoch {epochs[best]} the {name} loss went from {val[best]:.3g} to {val[-1]:.3g}, while the "
                 f"training loss fell to {train.values[-1]:.3g}."
@@ -191,7 +190,7 @@ def _overfitting(run: TrainedRun, trained: Errors, held_out: Errors, chance: flo
         "model.hidden": [max(width // 2, 1) for width in _widths(config)],
     }
     decay = {"optimizer.weight_decay": max(10 * config.optimizer.arguments.get("weight_decay", 0), 0.01)}
-    return Finding("Overfitting", evidence, _settings(config, cure if _widths(config) else decay))
+    return Finding("Overfitting", evidence, _overrides(config, cure if _widths(config) else decay))
 
 
 def _still_improving(run: TrainedRun, chance: float) -> Finding | None:
@@ -207,26 +206,26 @@ def _still_improving(run: TrainedRun, chance: float) -> Finding | None:
     return Finding(
         "Stopped while still improving",
         f"The {run.held_out_name} loss fell from {before:.3g} to {losses[-1]:.3g} between {since} and the end.",
-        _longer(run.config),
+        _more_epochs(run.config),
     )
 
 
 def _underfitting(run: TrainedRun, trained: Errors, held_out: Errors, ranking: np.ndarray) -> Finding | None:
-    """A high training error may be the data's own noise. It is the model's fault if a quick forest does better."""
+    """Report underfitting only if a small forest does better, since a high training error may be noise."""
     if not (trained.explained < 0.9 and run.result.val):
         return None
     if any(run.config.loss.arguments.get(key) for key in ("class_weights", "positive_weight", "gamma")):
         return None  # these losses give up good probabilities on purpose
     from sklearn.ensemble import ExtraTreesRegressor
 
-    # Columns that the network ignores get their turn too, as far as there is room.
+    # Columns that the network ignores are included too, up to the limit.
     columns, known = ranking[:FOREST_COLUMNS], run.training
-    fresh = torch.from_numpy(~np.isin(run.held_out.rows, known.rows[:FOREST_ROWS]))
+    unseen = torch.from_numpy(~np.isin(run.held_out.rows, known.rows[:FOREST_ROWS]))
     inputs, new = (raw[:, columns].nan_to_num(-1e30).clamp(-1e30, 1e30) for raw in (known.raw, run.held_out.raw))
     forest = ExtraTreesRegressor(20, min_samples_leaf=3, max_features=0.5, random_state=0)
     forest.fit(inputs[:FOREST_ROWS].numpy(), ideal_values(known.outcome)[:FOREST_ROWS].squeeze(1).numpy())
     values = torch.from_numpy(forest.predict(new.numpy())).reshape(len(new), -1)
-    ours, theirs = held_out.own[fresh], Errors.of(run, run.held_out, values).own[fresh]
+    ours, theirs = held_out.model[unseen], Errors.of(run, run.held_out, values).model[unseen]
     gain = float((ours - theirs).mean())
     if not (gain > max(0.1, 2 * _standard_error(ours - theirs)) and 1 - trained.explained > theirs.mean()):
         return None
@@ -234,12 +233,12 @@ def _underfitting(run: TrainedRun, trained: Errors, held_out: Errors, ranking: n
         "Underfitting",
         f"The model explains {max(trained.explained, 0):.0%} of the variation even in its own training rows, while a "
         f"small forest explains {max(1 - float(theirs.mean()), 0):.0%} in rows that it has not seen.",
-        _plain_training(run.config) or _larger(run.config),
+        _safe_settings(run.config) or _larger_model(run.config),
     )
 
 
 def _leak(run: TrainedRun) -> Finding | None:
-    """Sorted by a column that gives the target away, neighbouring rows have alike targets (Chatterjee 2021)."""
+    """Detect target leakage: sorted by a leaking column, adjacent rows have similar targets (Chatterjee 2021)."""
     schema, sample = run.schema, run.training
     if schema.image or schema.series or len(schema.inputs) < 2 or len(sample) < 50:
         return None
@@ -250,11 +249,11 @@ def _leak(run: TrainedRun) -> Finding | None:
         if target.categories:
             counts = truth.long().bincount().double()
             needed = (counts > 0).sum() - 1  # even a perfect column changes class so often
-            left, at_random = (steps != 0).sum(1) - needed, rows - (counts**2).sum() / rows - needed
+            unexplained, at_random = (steps != 0).sum(1) - needed, rows - (counts**2).sum() / rows - needed
         else:
-            left, at_random = (steps**2).sum(1) - (steps**2).amax(1), 2 * (rows - 1) * truth.var()
-        explained, at = (1 - left / at_random).max(0)
-        if explained > LEAK and (at_random >= 20 or not target.categories):
+            unexplained, at_random = (steps**2).sum(1) - (steps**2).amax(1), 2 * (rows - 1) * truth.var()
+        explained, at = (1 - unexplained / at_random).max(0)
+        if explained > LEAK_THRESHOLD and (at_random >= 20 or not target.categories):
             name = schema.inputs[at].name
             return Finding(
                 "A column gives the target away",
@@ -270,9 +269,9 @@ def _dropping(config: Config, name: str) -> tuple[str, ...]:
         return ()
     dropped = config.dataset.arguments["drop"] or []
     names = [*(dropped if isinstance(dropped, list) else [dropped]), name]
-    return (shlex.quote(f"dataset.drop=[{','.join(_in_list(str(name)) for name in names)}]"),)
+    return (shlex.quote(f"dataset.drop=[{','.join(_list_item(str(name)) for name in names)}]"),)
 
 
-def _in_list(name: str) -> str:
-    """Names arrive as typed, so only a comma or a quote needs quoting."""
+def _list_item(name: str) -> str:
+    """Quote a column name for a list override. Only a comma or a quote needs it."""
     return f'"{name}"' if "'" in name else quoted(name) if {*name} & {*',"'} else name

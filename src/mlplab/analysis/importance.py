@@ -1,4 +1,4 @@
-"""Which inputs the model relies on, under their own names, measured on held-out rows."""
+"""Permutation and gradient importance of the input columns, measured on held-out rows."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -14,7 +14,7 @@ from mlplab.nn.model import Member, in_chunks
 from mlplab.tables.schema import Image, Schema
 
 MAX_SHUFFLED = 64  # of a wider table, the columns with the largest gradients
-PATCHES = 7  # along each side of an image: neighbouring pixels stand in for each other, so they are shuffled together
+PATCHES = 7  # along each side of an image: neighbouring pixels are redundant, so they are shuffled together
 
 
 @dataclass(frozen=True)
@@ -36,7 +36,7 @@ def importance(run: TrainedRun) -> Importance:
     groups = _patches(image) if image else list(np.argsort(-gradient)[:MAX_SHUFFLED, None])
     error_name, error = _error(run.schema)
     permutation = np.full(len(gradient), np.nan)
-    for columns, rise in zip(groups, _shuffling_costs(run, groups, error), strict=True):
+    for columns, rise in zip(groups, _error_increases(run, groups, error), strict=True):
         permutation[columns] = rise
     return Importance(gradient, permutation, error_name)
 
@@ -50,10 +50,10 @@ def _error(schema: Schema) -> tuple[str, Callable[[Outcome], float]]:
 
 
 def _gradient(run: TrainedRun, member: Member, raw: Tensor) -> np.ndarray:
-    raw = raw[: -(-run.affordable(1000, passes=3) // len(run.by_member))].clone().requires_grad_()
+    raw = raw[: -(-run.row_budget(1000, passes=3) // len(run.by_member))].clone().requires_grad_()
     with torch.enable_grad():
         outputs = member.outputs(raw)
-        # Each row speaks for its predicted class or, of several targets, for one in turn.
+        # Differentiate each row's predicted class; with several targets, the rows cycle through them.
         several = len(run.schema.targets) > 1
         chosen = (torch.arange(len(raw)) % outputs.shape[1] if several else outputs.argmax(1))[:, None]
         output = outputs.gather(1, chosen)
@@ -61,9 +61,9 @@ def _gradient(run: TrainedRun, member: Member, raw: Tensor) -> np.ndarray:
     raw, other = raw.detach(), raw.detach().roll(1, 0)
     sizes = (slopes.abs().nanmean(0) * (raw - other).abs().nanmean(0)).nan_to_num()
 
-    # A category has no slope, so it takes the whole step to another row's.
+    # A category has no gradient, so measure the change when it is replaced by another row's.
     categories = [at for at, column in enumerate(run.schema.inputs) if column.kind in ("category", "boolean")]
-    rows = slice(run.affordable(len(raw), passes=max(len(categories), 1) * len(run.by_member)))
+    rows = slice(run.row_budget(len(raw), passes=max(len(categories), 1) * len(run.by_member)))
     for at in categories:
         changed = raw[rows].clone()
         changed[:, at] = other[rows, at]
@@ -78,8 +78,8 @@ def _patches(image: Image) -> list[np.ndarray]:
     return [patch.flatten() for band in bands for patch in np.array_split(band, across, axis=1)]
 
 
-def _shuffling_costs(run: TrainedRun, groups: Sequence[np.ndarray], error: Callable[[Outcome], float]) -> np.ndarray:
-    each = -(-run.affordable(2000, passes=len(groups)) // len(run.by_member))
+def _error_increases(run: TrainedRun, groups: Sequence[np.ndarray], error: Callable[[Outcome], float]) -> np.ndarray:
+    each = -(-run.row_budget(2000, passes=len(groups)) // len(run.by_member))
     rises: list[list[float]] = []
     random = np.random.default_rng(0)
     for member, sample in run.by_member:

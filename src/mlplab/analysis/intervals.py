@@ -13,16 +13,16 @@ from mlplab.nn.heads import Outcome
 
 GROUPS = 20
 MAX_ROWS, MIN_ROWS = 2500, 10
-SHARES = (metrics.accuracy, metrics.precision, metrics.recall, metrics.f1, metrics.auroc, metrics.average_precision)
-ERRORS = (metrics.log_loss, metrics.rmse, metrics.mae)
+BOUNDED = (metrics.accuracy, metrics.precision, metrics.recall, metrics.f1, metrics.auroc, metrics.average_precision)
+NON_NEGATIVE = (metrics.log_loss, metrics.rmse, metrics.mae)
 
 
 def interval(
     metric: Callable[[Outcome], float], score: float, sample: Outcome, rows: int
 ) -> tuple[float, float] | None:
-    """`score` was measured on `rows` rows, of which `sample` holds some or all, in random order.
+    """Estimate the interval of a `score` over `rows` rows, of which `sample` holds some or all, in random order.
 
-    A plain share gets Wilson's interval, and anything else a jackknife's. None means that the rows cannot tell.
+    A proportion gets a Wilson interval, and any other metric a jackknife one. None means that it cannot be estimated.
     """
     if (trials := _trials(metric, sample)) is not None:
         trials = round(trials * rows / len(sample.targets))
@@ -34,23 +34,23 @@ def interval(
     groups = min(GROUPS, size)
     # Leaving out one group at a time takes 20 evaluations of the metric, where a bootstrap takes a thousand.
     scores = np.array([metric(sample[torch.arange(size) % groups != group]) for group in range(groups)])
-    reach = stats.t.ppf(0.975, groups - 1) * math.sqrt((groups - 1) * scores.var() * size / rows)
-    if not reach > 1e-5 * abs(score):  # no more than the rounding of a float32 metric
+    margin = stats.t.ppf(0.975, groups - 1) * math.sqrt((groups - 1) * scores.var() * size / rows)
+    if not margin > 1e-5 * abs(score):  # no more than the rounding of a float32 metric
         return None
-    # On these scales the interval keeps within the metric's range, and leans away from its edge.
-    if metric in SHARES and 0 < score < 1:
-        low, high = special.expit(special.logit(score) + np.array([-reach, reach]) / (score * (1 - score)))
-    elif metric in ERRORS and score > 0:
-        low, high = score * np.exp(np.array([-reach, reach]) / score)
+    # On these scales the interval keeps within the metric's range, and is skewed away from its bounds.
+    if metric in BOUNDED and 0 < score < 1:
+        low, high = special.expit(special.logit(score) + np.array([-margin, margin]) / (score * (1 - score)))
+    elif metric in NON_NEGATIVE and score > 0:
+        low, high = score * np.exp(np.array([-margin, margin]) / score)
     elif metric is metrics.r2 and score < 1:
-        low, high = 1 - (1 - score) * np.exp(np.array([reach, -reach]) / (1 - score))
+        low, high = 1 - (1 - score) * np.exp(np.array([margin, -margin]) / (1 - score))
     else:
-        low, high = score - reach, score + reach
+        low, high = score - margin, score + margin
     return float(low), float(high)
 
 
 def _trials(metric: Callable[[Outcome], float], outcome: Outcome) -> int | None:
-    """The number of rows that the metric is a share of, if it is one."""
+    """Count the rows in the denominator of a metric that is a proportion. Return None for other metrics."""
     one_target, two_classes = outcome.targets.shape[1] == 1, outcome.values.shape[1] == 2
     if one_target and metric is metrics.accuracy:
         return len(outcome.targets)

@@ -12,13 +12,13 @@ FLAT = 1e-4  # an activation's slope below which it passes no gradient
 class Layer:
     name: str
     weights: Tensor
-    gradient: float  # the norm of the loss's gradient by these weights
+    gradient: float  # the norm of the loss's gradient with respect to these weights
     dead: float | None = None  # the share of its units whose activation is flat on every row
 
 
 @torch.enable_grad()
 def probe(network: nn.Module, loss: nn.Module, features: Tensor, targets: Tensor) -> list[Layer]:
-    """One pass forward and back, which leaves the network as it was. Layers come in the order in which they ran."""
+    """Run one forward and backward pass, without changing the network. Return the layers in execution order."""
     weights: dict[str, Tensor] = {}
     dead: dict[str, float] = {}
     names = {module: name or type(module).__name__ for name, module in network.named_modules()}
@@ -50,5 +50,5 @@ def _flat_share(activation: nn.Module, inputs: Tensor) -> float:
 
 @torch.no_grad()
 def chance_loss(loss: nn.Module, targets: Tensor, outputs: int) -> float:
-    """The loss of outputs that are all zero: even odds for classes, the mean for numbers."""
+    """Compute the loss of all-zero outputs: uniform probabilities for classes, the mean for regression."""
     return float(loss(torch.zeros(len(targets), outputs), targets))

@@ -17,7 +17,7 @@ class Picture:
     svg: bytes | None = None  # shown instead where the text needs the browser's fonts
 
     @property
-    def address(self) -> str:
+    def data_url(self) -> str:
         kind, content = ("svg+xml", self.svg) if self.svg else ("png", self.png)
         return f"data:image/{kind};base64,{base64.b64encode(content).decode()}"
 
@@ -47,12 +47,12 @@ Block = str | Picture | PageTable | Listing | Finding
 
 
 @dataclass(frozen=True)
-class Section:
+class PageSection:
     title: str
     blocks: Sequence[Block]
 
 
-def write_html(path: Path, title: str, subtitle: str, sections: Sequence[Section]) -> None:
+def write_html(path: Path, title: str, subtitle: str, sections: Sequence[PageSection]) -> None:
     from jinja2 import Environment, PackageLoader
 
     environment = Environment(loader=PackageLoader("mlplab.analysis"), autoescape=True, trim_blocks=True)

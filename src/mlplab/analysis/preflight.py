@@ -19,56 +19,55 @@ LARGEST_INPUT, SMALLEST_INPUT = 5.0, 0.02  # for the root mean square of the lar
 LOWEST_START, HIGHEST_START = 0.1, 2.0  # times the loss of chance; a small network can start low by luck
 # A long step can cross a ReLU's kink and a short one drown in rounding; a wrong gradient disagrees at all of them.
 STEPS, GRADIENT_TOLERANCE = (1e-6, 1e-7, 1e-8), 1e-4
-BATCH_ROWS, MAX_STEPS, LEFT_OVER = 16, 2000, 0.02
+BATCH_ROWS, MAX_STEPS, MAX_ERROR = 16, 2000, 0.02
 
 
 @dataclass(frozen=True)
-class Verdict:
+class Check:
     name: str
     passed: bool
     detail: str
     cure: str  # if it failed
 
 
-def preflight(module: MLPModule, data: DataModule) -> Iterator[Verdict]:
+def preflight(module: MLPModule, data: DataModule) -> Iterator[Check]:
     rows = data.prepared_data().folds[0].train
     yield _inputs(rows)
     sample = rows.sample(0, 4096)
-    for check in (_first_loss, _gradients, _overfit):
-        yield check(module, sample)
+    yield from (check(module, sample) for check in (_first_loss, _gradients, _overfit))
 
 
 def _copies(module: MLPModule) -> tuple[nn.Module, nn.Module]:
     return copy.deepcopy((module.ensemble.members[0].network, module.ensemble.losses[0]))
 
 
-def _inputs(rows: Subset) -> Verdict:
+def _inputs(rows: Subset) -> Check:
     name = "Inputs are finite and scaled"
     chunks = (rows.features(positions) for positions in torch.arange(len(rows)).split(2**14))
     squares = sum((chunk.double().square().sum(0) for chunk in chunks), torch.zeros(()))
     if not (squares.isfinite().all() and rows.encoded_targets().isfinite().all()):
-        return Verdict(name, False, "Some features or targets are NaN or infinite.", "Mend or drop those rows.")
+        return Check(name, False, "Some features or targets are NaN or infinite.", "Mend or drop those rows.")
     size = float((squares.max() / len(rows)).sqrt())
     detail = f"The largest feature has a root mean square of {size:.3g} over {len(rows):,} training rows."
-    return Verdict(name, SMALLEST_INPUT <= size <= LARGEST_INPUT, detail, "Try dataset.scaling=standard.")
+    return Check(name, SMALLEST_INPUT <= size <= LARGEST_INPUT, detail, "Try dataset.scaling=standard.")
 
 
 @torch.no_grad()
-def _first_loss(module: MLPModule, sample: Batch) -> Verdict:
+def _first_loss(module: MLPModule, sample: Batch) -> Check:
     (network, loss), (features, targets) = _copies(module), sample
     first = float(loss(network(features), targets))
     chance = chance_loss(loss, targets, module.ensemble.members[0].head.outputs)
     name, detail = "The first loss is what chance predicts", f"It is {first:.4g}, and chance gives {chance:.4g}."
     if callable(getattr(network, "prepare", None)) and first < chance:
-        return Verdict(name, True, f"{detail} This network starts from a guess fitted to the rows.", "")
+        return Check(name, True, f"{detail} This network starts from a guess fitted to the rows.", "")
     if first < LOWEST_START * chance:
-        return Verdict(name, False, detail, "An untrained network cannot know so much: look at the loss's code.")
+        return Check(name, False, detail, "An untrained network cannot know so much: look at the loss's code.")
     cure = "The outputs start too large. Try dataset.scaling=standard, or model.init=default."
-    return Verdict(name, first <= HIGHEST_START * chance, detail, cure)
+    return Check(name, first <= HIGHEST_START * chance, detail, cure)
 
 
-def _gradients(module: MLPModule, sample: Batch) -> Verdict:
-    """Each parameter tensor is moved along one random direction, which tests all its entries at once."""
+def _gradients(module: MLPModule, sample: Batch) -> Check:
+    """Check the gradients along one random direction in each parameter tensor, which tests all its entries at once."""
     name, both = "Gradients agree with finite differences", nn.ModuleList(_copies(module)).double()
     features, targets = (
         part[:BATCH_ROWS].double() if part.is_floating_point() else part[:BATCH_ROWS] for part in sample
@@ -87,20 +86,20 @@ def _gradients(module: MLPModule, sample: Batch) -> Verdict:
     try:
         value = loss()
     except RuntimeError as error:
-        return Verdict(name, False, f"They cannot be computed in float64: {error}.", "Let tensors keep their dtype.")
+        return Check(name, False, f"They cannot be computed in float64: {error}.", "Let tensors keep their dtype.")
     gradients = torch.autograd.grad(value, list(parameters.values()), materialize_grads=True)
     rounding, errors = 1e-5 * abs(value.item()) + 1e-12, {}  # smaller slopes are lost in the loss's last digits
     with torch.no_grad():
         for (key, parameter), gradient, direction in zip(parameters.items(), gradients, directions, strict=True):
             unit = direction / direction.norm()
-            measured = torch.stack([_slope(loss, parameter, unit, step) for step in STEPS])
-            claimed = (gradient * unit).sum()
-            error_share = (measured - claimed).abs() / (measured.abs() + claimed.abs() + rounding)
-            errors[key] = float(error_share.nan_to_num(torch.inf).min())
+            numeric = torch.stack([_slope(loss, parameter, unit, step) for step in STEPS])
+            analytic = (gradient * unit).sum()
+            relative_error = (numeric - analytic).abs() / (numeric.abs() + analytic.abs() + rounding)
+            errors[key] = float(relative_error.nan_to_num(torch.inf).min())
     worst = max(errors, key=errors.__getitem__)
     detail = f"In float64 the largest relative error among {len(errors)} tensors is {errors[worst]:.1e}, in {worst}."
     cure = "Look for a detach(), a hand-written backward or a cast to float32 in the network or the loss."
-    return Verdict(name, errors[worst] < GRADIENT_TOLERANCE, detail, cure)
+    return Check(name, errors[worst] < GRADIENT_TOLERANCE, detail, cure)
 
 
 def _slope(loss: Callable[[], Tensor], parameter: Tensor, unit: Tensor, step: float) -> Tensor:
@@ -112,8 +111,8 @@ def _slope(loss: Callable[[], Tensor], parameter: Tensor, unit: Tensor, step: fl
     return (ends[0] - ends[1]) / (2 * step)
 
 
-def _overfit(module: MLPModule, sample: Batch) -> Verdict:
-    """With the run's optimizer and rate, but nothing that is there to prevent overfitting."""
+def _overfit(module: MLPModule, sample: Batch) -> Check:
+    """Overfit one batch with the run's optimizer and learning rate, and no regularisation."""
     name, head = "One batch can be overfitted", module.ensemble.members[0].head
     (network, loss), (features, targets) = _copies(module), _varied_batch(sample)
     network.eval()
@@ -128,32 +127,32 @@ def _overfit(module: MLPModule, sample: Batch) -> Verdict:
         outputs = network(features)
         decided = head.decide(head(outputs.detach()))
         if classify:
-            left = float((decided != truth).any(1).double().mean())
+            error = float((decided != truth).any(1).double().mean())
         else:
-            left = float(((decided - truth).square().mean(0) / truth.var(0, correction=0).clamp_min(1e-300)).mean())
-        if left < LEFT_OVER:
-            return Verdict(name, True, f"{len(features)} rows were learned in {counted(step, 'step')}.", "")
+            error = float(((decided - truth).square().mean(0) / truth.var(0, correction=0).clamp_min(1e-300)).mean())
+        if error < MAX_ERROR:
+            return Check(name, True, f"{len(features)} rows were learned in {counted(step, 'step')}.", "")
         if not outputs.isfinite().all():
             cure = f"Try optimizer.lr={settings['lr'] / 10:g}."
-            return Verdict(name, False, f"The outputs blew up after {counted(step, 'step')}.", cure)
+            return Check(name, False, f"The outputs blew up after {counted(step, 'step')}.", cure)
         optimizer.zero_grad()
         loss(outputs, targets).backward()
         optimizer.step()
     missing = f"of {len(features)} rows are still wrong" if classify else "of the variance is still unexplained"
     cure = "Try another optimizer.lr, or a larger model.hidden."
-    return Verdict(name, False, f"After {MAX_STEPS:,} steps {left:.0%} {missing}.", cure)
+    return Check(name, False, f"After {MAX_STEPS:,} steps {error:.0%} {missing}.", cure)
 
 
 def _varied_batch(sample: Batch) -> Batch:
-    """Rows with distinct inputs, taken from each class in turn: a batch of one class would prove nothing."""
+    """Pick rows with distinct inputs from each class in turn: a batch of one class would prove nothing."""
     features, targets = sample
-    twins = features.unique(dim=0, return_inverse=True)[1].tolist()
-    kinds = targets.unique(dim=0, return_inverse=True)[1].tolist()
+    input_ids = features.unique(dim=0, return_inverse=True)[1].tolist()
+    class_ids = targets.unique(dim=0, return_inverse=True)[1].tolist()
     turns: dict[int, int] = {}
     seen: Counter[int] = Counter()
-    for row in {twin: row for row, twin in enumerate(twins)}.values():
-        turns[row] = seen[kinds[row]]
-        seen[kinds[row]] += 1
+    for row in {input_id: row for row, input_id in enumerate(input_ids)}.values():
+        turns[row] = seen[class_ids[row]]
+        seen[class_ids[row]] += 1
     rows = sorted(turns, key=turns.__getitem__)[:BATCH_ROWS]
     rows = rows if len(rows) > 1 else list(range(min(len(features), BATCH_ROWS)))
     return Batch(features[rows], targets[rows])

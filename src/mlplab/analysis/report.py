@@ -5,15 +5,15 @@ from pathlib import Path
 import torch
 from threadpoolctl import threadpool_limits
 
-from mlplab.analysis.drawing import house_style
+from mlplab.analysis.drawing import plot_style
 from mlplab.analysis.events import read_curves, write_figures
 from mlplab.analysis.findings import exploded, findings
 from mlplab.analysis.importance import importance
 from mlplab.analysis.layers import probe
-from mlplab.analysis.page import Block, Listing, Picture, Section, write_html
-from mlplab.analysis.sections import classes, data, inputs, mistakes, regions, regression, result, training
+from mlplab.analysis.page import Block, Listing, PageSection, Picture, write_html
+from mlplab.analysis.sections import classes, data, inputs, mistakes, regions, regression, scores, training
 from mlplab.analysis.trained_run import TrainedRun
-from mlplab.analysis.wording import effort
+from mlplab.analysis.wording import training_summary
 from mlplab.config.checks import load_config
 from mlplab.config.schema import Config
 from mlplab.data.base import DataModule
@@ -27,23 +27,24 @@ HEALTHY = (
 )
 
 
-def write_report(folder: RunFolder, loaded: DataModule | None = None, full: bool = False) -> list[Section]:
-    """Without the `loaded` data, it is read again as the run's config says."""
+def write_report(folder: RunFolder, loaded: DataModule | None = None, full: bool = False) -> list[PageSection]:
+    """Write the report and return its sections. Unless `loaded` is given, the data is read again."""
     config, result = load_config(folder), folder.read_result()
     if result.status not in ("finished", "diverged"):
         raise UserError(
             f"The run in {folder.path} is {result.status}, with no model to report on. Finish it: resume=RUN"
         )
-    # The libraries' pools of threads would fight over the cores, for work that is too small to gain from them.
-    with house_style(), torch.no_grad(), threadpool_limits(None if full else 1):
+    # The libraries' thread pools would compete for the cores, on work too small to gain from them.
+    with plot_style(), torch.no_grad(), threadpool_limits(None if full else 1):
         if result.status == "finished":
-            subtitle, sections = effort(result), _sections(TrainedRun.of(folder, loaded), full)
+            subtitle, sections = training_summary(result), _sections(TrainedRun.of(folder, loaded), full)
         else:
             subtitle = "Training diverged, so there is no model."
             finding = exploded(config, f"The loss blew up within {counted(result.epochs, 'epoch')}.")
-            sections = [Section("Findings", [finding]), Section("Training", training.curves(read_curves(folder), ()))]
+            curves = training.curves(read_curves(folder), ())
+            sections = [PageSection("Findings", [finding]), PageSection("Training", curves)]
     settings = Listing(folder.config_file.read_text(encoding="utf-8"), folded_under="config.yaml")
-    write_html(folder.report, _title(config), subtitle, [*sections, Section("Settings", [settings])])
+    write_html(folder.report, _title(config), subtitle, [*sections, PageSection("Settings", [settings])])
     if config.trainer.logger and config.logger.get("tensorboard"):
         pictures = [block for section in sections for block in section.blocks if isinstance(block, Picture)]
         write_figures(folder, pictures, result.epochs)
@@ -55,35 +56,35 @@ def _title(config: Config) -> str:
     return f"{Path(path).name if path else groups.get('experiment') or groups.get('dataset')}: {config.task}"
 
 
-def _sections(run: TrainedRun, full: bool) -> list[Section]:
-    layers, important = probe(run.model.members[0].network, run.loss, *run.batch), importance(run)
-    found: list[Block] = [*findings(run, layers, important.ranking)] or [HEALTHY]
+def _sections(run: TrainedRun, full: bool) -> list[PageSection]:
+    layers, importances = probe(run.model.members[0].network, run.loss, *run.batch), importance(run)
+    found: list[Block] = [*findings(run, layers, importances.ranking)] or [HEALTHY]
     sections = [
-        Section("Result", result.result(run)),
-        Section("Findings", found),
-        Section("Training", training.curves(run.curves, run.result.best_epochs)),
+        PageSection("Result", scores.scores(run)),
+        PageSection("Findings", found),
+        PageSection("Training", training.curves(run.curves, run.result.best_epochs)),
     ]
     if run.schema.classes:
         sections += [
-            Section("Classes", classes.classes(run)),
-            Section("Threshold", classes.threshold(run)),
-            Section("Decision regions", regions.regions(run)),
+            PageSection("Classes", classes.classes(run)),
+            PageSection("Threshold", classes.threshold(run)),
+            PageSection("Decision regions", regions.regions(run)),
         ]
     else:
         sections += [
-            Section("Predictions", regression.predictions(run)),
-            Section("Expression", regression.expression(run)),
+            PageSection("Predictions", regression.predictions(run)),
+            PageSection("Expression", regression.expression(run)),
         ]
     sections += [
-        Section("Mistakes", mistakes.mistakes(run, important.ranking)),
-        Section("Importance", inputs.reliance(run, important)),
+        PageSection("Mistakes", mistakes.mistakes(run, importances.ranking)),
+        PageSection("Importance", inputs.importance(run, importances)),
     ]
     if full:
         from mlplab.analysis.sections import studies
 
-        sections += [Section("Noise", studies.noise(run)), Section("Other models", studies.other_models(run))]
+        sections += [PageSection("Noise", studies.noise(run)), PageSection("Other models", studies.other_models(run))]
     return [
         *sections,
-        Section("Data", data.data(run, important.ranking)),
-        Section("Network", training.network(run, layers)),
+        PageSection("Data", data.data(run, importances.ranking)),
+        PageSection("Network", training.network(run, layers)),
     ]

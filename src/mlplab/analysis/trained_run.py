@@ -29,8 +29,8 @@ from mlplab.training.parts import build
 from mlplab.training.scoring import Metrics
 
 MAX_ROWS, MAX_TEST_ROWS, MIN_ROWS = 4000, 20_000, 64
-WORK = 6 * 10**9  # multiply-adds that one study may spend: a few tenths of a second
-WORK_PER_CELL = 300  # preparing a raw value is bound by memory, and takes as long as so many multiply-adds
+WORK_BUDGET = 6 * 10**9  # multiply-adds that one analysis may spend: a few tenths of a second
+WORK_PER_CELL = 300  # preprocessing one raw value is memory-bound, and takes as long as this many multiply-adds
 
 
 @dataclass(frozen=True)
@@ -75,13 +75,13 @@ class TrainedRun:
     def metrics(self) -> Metrics:
         return build_metrics(self.config)
 
-    def affordable(self, most: int, passes: int = 1) -> int:
-        """How many rows may go through a member so many times."""
+    def row_budget(self, limit: int, passes: int = 1) -> int:
+        """Return how many rows, up to `limit`, fit in the work budget when each makes `passes` forward passes."""
         per_row = self.result.parameters + WORK_PER_CELL * len(self.schema.inputs)
-        return min(most, max(MIN_ROWS, WORK // (per_row * passes)))
+        return min(limit, max(MIN_ROWS, WORK_BUDGET // (per_row * passes)))
 
-    def sample(self, predict: Callable[[Tensor], Tensor], rows: np.ndarray, most: int) -> Sample:
-        rows = np.random.default_rng(0).choice(rows, min(most, len(rows)), replace=False)
+    def sample(self, predict: Callable[[Tensor], Tensor], rows: np.ndarray, limit: int) -> Sample:
+        rows = np.random.default_rng(0).choice(rows, min(limit, len(rows)), replace=False)
         raw = self.data.rows.inputs.index_select(0, torch.from_numpy(rows))
         raw = raw if raw.is_floating_point() else raw.float() if self.schema.image else raw.double()
         return Sample(rows, raw, self.model.head.outcome(in_chunks(predict, raw), self.data.rows.targets[rows]))
@@ -89,19 +89,19 @@ class TrainedRun:
     @cached_property
     def training(self) -> Sample:
         """The first member on rows that it was fitted to."""
-        return self.sample(self.model.members[0], self.splits[0].train, self.affordable(MAX_ROWS))
+        return self.sample(self.model.members[0], self.splits[0].train, self.row_budget(MAX_ROWS))
 
     @cached_property
     def by_member(self) -> list[tuple[Member, Sample]]:
         """Each member on its own validation rows; the training sample where there are none."""
-        each = -(-self.affordable(MAX_ROWS) // len(self.splits))
+        each = -(-self.row_budget(MAX_ROWS) // len(self.splits))
         pairs = zip(self.model.members, self.splits, strict=True)
         samples = [(member, self.sample(member, split.val, each)) for member, split in pairs if len(split.val)]
         return samples or [(self.model.members[0], self.training)]
 
     @cached_property
     def held_out(self) -> Sample:
-        """All advice rests on these rows, so that following it never tunes on the test rows."""
+        """The pooled validation samples. Findings use these, so that following them never tunes on the test rows."""
         samples = [sample for _, sample in self.by_member]
         values, targets = (torch.cat([getattr(s.outcome, part) for s in samples]) for part in ("values", "targets"))
         rows, raw = np.concatenate([s.rows for s in samples]), torch.cat([s.raw for s in samples])
@@ -116,8 +116,8 @@ class TrainedRun:
         """The whole model on the test rows, or the held-out sample where there are none."""
         if not len(self.data.test_rows):
             return self.held_out
-        most = max(2000, 2 * self.affordable(MAX_TEST_ROWS // 2, len(self.model.members)))
-        return self.sample(self.model, self.data.test_rows, most)
+        limit = max(2000, 2 * self.row_budget(MAX_TEST_ROWS // 2, len(self.model.members)))
+        return self.sample(self.model, self.data.test_rows, limit)
 
     @property
     def scored_name(self) -> str:
@@ -129,7 +129,7 @@ class TrainedRun:
     @torch.no_grad()
     def batch(self) -> Batch:
         """Training rows as the first member's network and loss take them."""
-        member, rows = self.model.members[0], slice(self.affordable(1024, passes=3))
+        member, rows = self.model.members[0], slice(self.row_budget(1024, passes=3))
         return Batch(
             member.preprocessor(self.training.raw[rows]), member.head.encode(self.training.outcome.targets[rows])
         )
@@ -144,7 +144,7 @@ class TrainedRun:
 
 
 def ideal_values(outcome: Outcome) -> Tensor:
-    """What a perfect model's values would be: one-hot rows for classes, else the targets themselves."""
+    """Return a perfect model's values: one-hot rows for classes, else the targets themselves."""
     if outcome.values.shape == outcome.targets.shape:
         return outcome.targets
     return torch.zeros_like(outcome.values).scatter_(1, outcome.targets.long(), 1)

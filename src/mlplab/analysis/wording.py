@@ -1,4 +1,4 @@
-"""Numbers, cells and records as text, alike in the terminal and on the page."""
+"""Numbers, cells and run results as text, for both the terminal and the page."""
 
 import math
 
@@ -11,14 +11,14 @@ from mlplab.tables.schema import Column
 
 
 def number(value: float) -> str:
-    """A score."""
+    """Format a score."""
     if not math.isfinite(value):
         return ""
     return f"{value:.2e}" if 0 < abs(value) < 1e-4 else f"{value:,.4f}" if abs(value) < 1000 else f"{value:,.0f}"
 
 
 def cell(column: Column, value: float) -> str:
-    """A raw value as the user's table had it."""
+    """Format a raw value as the user's table had it."""
     if math.isnan(value):
         return ""
     if labels := column.categories or column.words:
@@ -32,7 +32,7 @@ def held_out_name(result: RunResult) -> str:
     return "out-of-fold" if len(result.best_epochs) > 1 else "validation"
 
 
-def effort(result: RunResult) -> str:
+def training_summary(result: RunResult) -> str:
     folds = len(result.best_epochs)
     kept = f"{folds} folds, each with its best epoch" if folds > 1 else f"weights of epoch {result.best_epochs[0]}"
     took = f"{counted(result.epochs, 'epoch')} in {result.train_seconds:.1f} s"

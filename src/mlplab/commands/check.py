@@ -31,8 +31,8 @@ def main(arguments: list[str]) -> int:
     config, data = infer_config(config, command_line)
     module, failed = build_module([config], [data]), False
     torch.set_num_threads(1)  # the batches are tiny
-    for verdict in preflight(module, data):
-        cure = "" if verdict.passed else f"\n      {verdict.cure}"
-        print(f"{'pass' if verdict.passed else 'FAIL'}  {verdict.name}\n      {verdict.detail}{cure}", flush=True)
-        failed |= not verdict.passed
+    for check in preflight(module, data):
+        cure = "" if check.passed else f"\n      {check.cure}"
+        print(f"{'pass' if check.passed else 'FAIL'}  {check.name}\n      {check.detail}{cure}", flush=True)
+        failed |= not check.passed
     return int(failed)

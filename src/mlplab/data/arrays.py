@@ -1,4 +1,4 @@
-"""The arrays that a dataset hands over, checked against its schema."""
+"""A dataset's input and target arrays, checked against its schema."""
 
 from collections import Counter
 from collections.abc import Sequence
@@ -15,7 +15,7 @@ def as_inputs(inputs: ArrayLike, schema: Schema) -> np.ndarray:
     if count > 1:
         raise UserError(f"The schema has {count} columns called {name}. Give each its own name.")
     raw = _matrix(inputs, schema.inputs, "inputs")
-    if raw.dtype not in (np.uint8, np.float32):  # these stay as small as they are
+    if raw.dtype not in (np.uint8, np.float32):  # these keep their dtype, to save memory
         raw = _numbers(raw, "The inputs")
     if raw.dtype != np.uint8 and (infinite := np.isinf(raw).any(0)).any():
         raise UserError(f"The input {schema.inputs[infinite.argmax()].name} is infinite in some rows. Make those NaN.")

@@ -7,7 +7,7 @@ import numpy as np
 import polars as pl
 import torch
 
-from mlplab.data.table.files import MIN_ROWS, FileDataModule, FileRows, chosen, read_times, usable_rows
+from mlplab.data.table.files import MIN_ROWS, FileDataModule, FileRows, named_column, read_times, usable_rows
 from mlplab.errors import UserError
 from mlplab.nn.forecasting import WindowScaler
 from mlplab.nn.heads import Outcome
@@ -35,7 +35,7 @@ class Series(FileDataModule):
     def load(self) -> FileRows:
         frame = self.read()
         target, values = self._read_target(frame)
-        name = chosen(self.time, frame, "dataset.time") or self._only_date(frame)
+        name = named_column(self.time, frame, "dataset.time") or self._only_date(frame)
         time, times = (None, np.arange(float(frame.height))) if name is None else read_times(frame[name], self.options)
         order = _oldest_first(times)
         limits.check_size(Path(self.path or ""), len(order), self.window)
@@ -68,7 +68,7 @@ class Series(FileDataModule):
         return notation.remember(column, values), values
 
     def _only_date(self, frame: pl.DataFrame) -> str | None:
-        """Find the only date column, which is used unasked since a file may list its newest row first."""
+        """Find the only date column. It orders the rows by default, since a file may list its newest row first."""
         others = (cells for cells in frame.head(1000) if plain_numbers(cells) is None and not cells.dtype.is_nested())
         dates = [cells.name for cells in others if as_date(cells, self.options)]
         if len(dates) > 1:

@@ -48,7 +48,7 @@ def progress_bar(title: str, total: int) -> Iterator[Callable[..., None]]:
 
 
 @contextmanager
-def telling_how_to_continue(folder: RunFolder) -> Iterator[None]:
+def restart_hint(folder: RunFolder) -> Iterator[None]:
     advice = f"To continue, repeat the command with hydra.sweep.dir={shlex.quote(shown(folder))}"
     try:
         yield
@@ -62,6 +62,6 @@ def telling_how_to_continue(folder: RunFolder) -> Iterator[None]:
 
 def print_results(runs: Sequence[StoredRun], folder: RunFolder) -> Comparison:
     comparison = compare(runs, folder.path)
-    print(as_text(comparison, most_rows=MAX_ROWS))
+    print(as_text(comparison, max_rows=MAX_ROWS))
     print(f"\nSweep folder: {shown(folder)}", flush=True)
     return comparison

@@ -1,4 +1,4 @@
-"""What runs a sweep's tasks: the local pool, or Ray."""
+"""The interface of what runs a sweep's tasks: the local pool, or Ray."""
 
 import errno
 from collections.abc import Callable, Iterator
@@ -7,12 +7,12 @@ from typing import Any, Protocol
 
 from mlplab.errors import UserError, describe
 
-PATIENCE = 0.2  # seconds that `collect` waits
+POLL_SECONDS = 0.2
 DISK_FULL = (errno.ENOSPC, errno.EDQUOT)
 
 
 class Halted(UserError):
-    """A fault of the machine, and of no job. Once it is mended, the sweep can go on."""
+    """A fault of the machine rather than of a job. Once it is fixed, the sweep can continue."""
 
 
 @dataclass(eq=False)
@@ -28,19 +28,19 @@ class Task:
 
 
 @dataclass(frozen=True)
-class Lost:
+class Failure:
     """The result of a task that raised, or whose process died."""
 
     cause: str
     ends_sweep: bool = False  # every other task would meet the same fault
 
 
-def attempt(task: Task, report: Callable[[float], None]) -> Any:
+def run_task(task: Task, report: Callable[[float], None]) -> Any:
     """Run a task in a worker, and return its result or why there is none."""
     try:
         return task.function(*task.arguments, report)
     except Exception as error:
-        return Lost(describe(error), ends_sweep=isinstance(error, OSError) and error.errno in DISK_FULL)
+        return Failure(describe(error), ends_sweep=isinstance(error, OSError) and error.errno in DISK_FULL)
 
 
 class Engine(Protocol):
@@ -51,11 +51,11 @@ class Engine(Protocol):
         """Queue a task. They start in this order, as threads, GPUs and memory allow."""
 
     def collect(self) -> list[tuple[Task, Any]]:
-        """Return the tasks that have ended, with their results, after a moment's wait at most."""
+        """Return the tasks that have ended, with their results, waiting at most `POLL_SECONDS`."""
 
 
-def ended(engine: Engine) -> Iterator[tuple[Task, Any]]:
+def ended_tasks(engine: Engine) -> Iterator[tuple[Task, Any]]:
     for task, result in engine.collect():
-        if isinstance(result, Lost) and result.ends_sweep:
+        if isinstance(result, Failure) and result.ends_sweep:
             raise Halted(result.cause)
         yield task, result

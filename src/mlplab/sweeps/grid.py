@@ -14,7 +14,7 @@ from mlplab.errors import UserError, describe
 from mlplab.plurals import counted
 from mlplab.runs.folder import RunFolder
 from mlplab.runs.result import RunResult
-from mlplab.sweeps.display import print_results, telling_how_to_continue
+from mlplab.sweeps.display import print_results, restart_hint
 from mlplab.sweeps.planning import Sweep, refuse_if_none_can_run
 
 MAX_JOBS = 100_000
@@ -28,11 +28,11 @@ def run_grid(sweep: Sweep, arguments: Sequence[str], launcher: Launcher) -> None
         refuse_if_none_can_run(sweep.plan(batch))
         if sweep.config.hydra.launcher.get("tasks_per_node", 1) * sweep.config.hydra.launcher.get("nodes", 1) > 1:
             raise UserError("A job is one process. Leave hydra.launcher.tasks_per_node and nodes at 1.")
-    with telling_how_to_continue(sweep.folder), sweep.locked():
-        results = launcher.launch(batch, initial_job_idx=0)
-    print_results(list(map(_run_of, results)), sweep.folder)
-    if failed := sum(result.status != JobStatus.COMPLETED for result in results):
-        raise UserError(f"{failed:,} of {counted(len(results), 'job')} failed.")
+    with restart_hint(sweep.folder), sweep.locked():
+        returns = launcher.launch(batch, initial_job_idx=0)
+    print_results(list(map(_stored_run, returns)), sweep.folder)
+    if failed := sum(returned.status != JobStatus.COMPLETED for returned in returns):
+        raise UserError(f"{failed:,} of {counted(len(returns), 'job')} failed.")
 
 
 def _combinations(overrides: Sequence[Override]) -> list[tuple[str, ...]]:
@@ -43,7 +43,7 @@ def _combinations(overrides: Sequence[Override]) -> list[tuple[str, ...]]:
 
 
 def choices(override: Override) -> list[str]:
-    """List the overrides that one stands for."""
+    """Expand an override into one override for each of its values."""
     if not override.is_sweep_override():
         return [str(override.input_line)]
     if not override.is_discrete_sweep():
@@ -58,9 +58,10 @@ def choices(override: Override) -> list[str]:
     return [f"{override.get_key_element()}={value}" for value in values]
 
 
-def _run_of(result: JobReturn) -> StoredRun:
-    folder = RunFolder(Path(result.hydra_cfg.hydra.runtime.output_dir if result.hydra_cfg else str(result.working_dir)))
+def _stored_run(returned: JobReturn) -> StoredRun:
+    path = returned.hydra_cfg.hydra.runtime.output_dir if returned.hydra_cfg else str(returned.working_dir)
+    folder = RunFolder(Path(path))
     run = load_run(folder)
-    if result.status != JobStatus.COMPLETED and not (run.result.error and run.settings):  # it left no run of its own
-        return StoredRun(folder, RunResult("failed", describe(result._return_value)), {})
+    if returned.status != JobStatus.COMPLETED and not (run.result.error and run.settings):  # it wrote no run
+        return StoredRun(folder, RunResult("failed", describe(returned._return_value)), {})
     return run

@@ -1,4 +1,4 @@
-"""One job of a sweep, as a launcher that knows nothing of stacks runs it: Hydra's basic one, or submitit."""
+"""One job of a sweep, under a launcher that does not stack: Hydra's basic one, or submitit."""
 
 from collections.abc import Callable
 

@@ -37,12 +37,10 @@ class Size:
 
 @dataclass
 class PlannedJob:
-    """One job of a sweep."""
-
     overrides: tuple[str, ...]
     command_line: CommandLine
     folder: RunFolder
-    typed: Config | None  # before anything was inferred from the data; None if it was refused
+    composed: Config | None  # before anything was inferred from the data; None if it was refused
     error: str | None = None
     data_hash: str | None = None
     size: Size | None = None
@@ -50,7 +48,7 @@ class PlannedJob:
 
     @property
     def config(self) -> Config:
-        config = self.inferred or self.typed
+        config = self.inferred or self.composed
         assert config, "a refused job has no config"
         return config
 
@@ -81,7 +79,7 @@ class Sweep:
         return self.config.hydra.runtime.choices["hydra/launcher"]
 
     @cached_property
-    def numbers_its_jobs(self) -> bool:
+    def has_numbered_folders(self) -> bool:
         return str(self.config.hydra.sweep._get_node("subdir")) == "${hydra.job.num}"
 
     @property
@@ -92,24 +90,24 @@ class Sweep:
         return OverridesParser.create(config_loader=self.loader).parse_overrides(list(arguments))
 
     def plan(self, batch: Sequence[Sequence[str]], first: int = 0) -> list[PlannedJob]:
-        plans = []
+        jobs = []
         for number, overrides in enumerate(map(tuple, batch), first):
             path = self.folder_of(overrides, number).path
-            own = (f"hydra.job.num={number}", f"hydra.job.id={number}", f"hydra.runtime.output_dir={quoted(str(path))}")
-            command_line = replace(self.command_line, overrides=overrides, job_overrides=own)
+            job = (f"hydra.job.num={number}", f"hydra.job.id={number}", f"hydra.runtime.output_dir={quoted(str(path))}")
+            command_line = replace(self.command_line, overrides=overrides, job_overrides=job)
             try:
                 config = command_line.compose()
             except UserError as error:
-                plans.append(PlannedJob(overrides, command_line, RunFolder(path), None, str(error)))
+                jobs.append(PlannedJob(overrides, command_line, RunFolder(path), None, str(error)))
             else:
                 _refuse_several_processes(config, self.launcher)
-                plans.append(PlannedJob(overrides, command_line, RunFolder(path), config))
-        if len({plan.folder for plan in plans}) < len(plans):
+                jobs.append(PlannedJob(overrides, command_line, RunFolder(path), config))
+        if len({job.folder for job in jobs}) < len(jobs):
             raise UserError("hydra.sweep.subdir gives several jobs one folder. Put ${hydra.job.num} in it.")
-        return plans
+        return jobs
 
     def folder_of(self, overrides: Sequence[str], number: int) -> RunFolder:
-        if self.numbers_its_jobs:
+        if self.has_numbered_folders:
             return RunFolder(self.folder.path / str(number))
         config = self.loader.load_sweep_config(self.config, list(overrides))
         config.hydra.job.id = config.hydra.job.num = number
@@ -117,7 +115,7 @@ class Sweep:
 
     @contextmanager
     def locked(self) -> Iterator[None]:
-        """Keep a second sweep out of the folder, and leave no folder behind a sweep that was refused."""
+        """Lock the folder against a second sweep, and remove it at the end if it is empty."""
         if self.folder.holds_run():
             raise UserError(f"{self.folder.path} holds a single run. Choose another hydra.sweep.dir.")
         try:
@@ -136,13 +134,13 @@ def _refuse_several_processes(config: Config, launcher: str) -> None:
         )
 
 
-def refuse_if_none_can_run(plans: Sequence[PlannedJob]) -> None:
-    """Refuse the command itself if every job has a fault."""
-    if all(plan.error for plan in plans):
-        raise UserError(plans[0].error)
+def refuse_if_none_can_run(jobs: Sequence[PlannedJob]) -> None:
+    """Refuse the whole command if every job has an error."""
+    if all(job.error for job in jobs):
+        raise UserError(jobs[0].error)
 
 
-def alike_but_for(section: Section, *ignored: str) -> str:
+def key_without(section: Section, *ignored: str) -> str:
     """Return a key that is equal for configs that differ only in these settings or sections."""
     prefixes, settings = tuple(f"{key}." for key in ignored), flatten(section.to_dict())
     return json.dumps({k: v for k, v in settings.items() if not f"{k}.".startswith(prefixes)}, sort_keys=True)

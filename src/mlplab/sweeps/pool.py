@@ -1,4 +1,4 @@
-"""Worker processes on this machine. A worker that dies takes only its own task with it, unlike in a stock pool."""
+"""Local worker processes. Unlike in a stock pool, a worker that dies fails only its own task."""
 
 import gc
 import multiprocessing
@@ -16,7 +16,7 @@ from typing import Any
 import psutil
 
 from mlplab.interrupts import SIGNALS, Interrupted, raising_interrupts
-from mlplab.sweeps.engine import PATIENCE, Lost, Task, attempt
+from mlplab.sweeps.engine import POLL_SECONDS, Failure, Task, run_task
 
 SECONDS_TO_STOP = 10
 MEMORY_SHARE = 0.8  # of what is free as the sweep starts
@@ -34,7 +34,7 @@ class Pool:
         self.cores, self.gpus = cores, gpus
         self._memory = psutil.virtual_memory().available * MEMORY_SHARE
         self._waiting: list[Task] = []
-        self._workers: dict[int, Worker] = {}  # the first of them have a GPU each
+        self._workers: dict[int, Worker] = {}  # by slot; the first slots have a GPU each
         # This process has imported Lightning and computed nothing, so on Linux a fork is safe and starts at once.
         self._context: Any = multiprocessing.get_context("fork" if sys.platform == "linux" else "spawn")
 
@@ -42,50 +42,50 @@ class Pool:
         self._waiting.append(task)
 
     def collect(self) -> list[tuple[Task, Any]]:
-        while self._waiting and (place := self._place_for(self._waiting[0])) is not None:
-            self._start(self._waiting.pop(0), place)
+        while self._waiting and (slot := self._free_slot(self._waiting[0])) is not None:
+            self._start(self._waiting.pop(0), slot)
         ended = []
-        ready = wait([worker.pipe for worker in self._workers.values() if worker.task], PATIENCE)
-        for place, worker in list(self._workers.items()):
+        ready = wait([worker.pipe for worker in self._workers.values() if worker.task], POLL_SECONDS)
+        for slot, worker in list(self._workers.items()):
             if worker.pipe in ready and (task := worker.task):
                 try:
                     task.progress, result = worker.pipe.recv()
                 except (EOFError, OSError):
-                    task.progress, result = 1.0, self._remove_dead(place)
+                    task.progress, result = 1.0, self._remove_dead(slot)
                 if result is not None:
                     worker.task = None
                     ended.append((task, result))
         return ended
 
-    def _place_for(self, task: Task) -> int | None:
-        busy = {place: worker.task for place, worker in self._workers.items() if worker.task}
+    def _free_slot(self, task: Task) -> int | None:
+        busy = {slot: worker.task for slot, worker in self._workers.items() if worker.task}
         tasks = [task, *busy.values()]
         if busy and (sum(t.threads for t in tasks) > self.cores or sum(t.memory for t in tasks) > self._memory):
             return None
-        places = range(self.gpus) if task.on_gpu and self.gpus else reversed(range(max(self.cores, self.gpus)))
-        return next((place for place in places if place not in busy), None)
+        slots = range(self.gpus) if task.on_gpu and self.gpus else reversed(range(max(self.cores, self.gpus)))
+        return next((slot for slot in slots if slot not in busy), None)
 
-    def _start(self, task: Task, place: int) -> None:
-        if place not in self._workers or not self._workers[place].process.is_alive():
-            pipe, theirs = self._context.Pipe()
-            gpu = place % self.gpus if self.gpus > 1 else None
-            process = self._context.Process(target=_serve, args=(theirs, gpu))
+    def _start(self, task: Task, slot: int) -> None:
+        if slot not in self._workers or not self._workers[slot].process.is_alive():
+            pipe, child_pipe = self._context.Pipe()
+            gpu = slot % self.gpus if self.gpus > 1 else None
+            process = self._context.Process(target=_worker_loop, args=(child_pipe, gpu))
             gc.freeze()  # or the collector would copy the pages that a fork shares
             try:
-                _hold_back(SIGNALS)  # the worker inherits this, and takes no signal before it is ready for one
+                _block_signals(SIGNALS)  # the worker inherits this, and takes no signal before it is ready for one
                 process.start()
-                self._workers[place] = Worker(process, pipe)
+                self._workers[slot] = Worker(process, pipe)
             finally:
-                _hold_back(())
-            theirs.close()
-        self._workers[place].task = task
+                _block_signals(())
+            child_pipe.close()
+        self._workers[slot].task = task
         with suppress(BrokenPipeError):  # `collect` finds it dead
-            self._workers[place].pipe.send(task)
+            self._workers[slot].pipe.send(task)
 
-    def _remove_dead(self, place: int) -> Lost:
-        process = self._workers.pop(place).process
+    def _remove_dead(self, slot: int) -> Failure:
+        process = self._workers.pop(slot).process
         process.join()
-        return Lost(f"Its process died with code {process.exitcode}. If memory ran out, lower hydra.launcher.cores.")
+        return Failure(f"Its process died with code {process.exitcode}. If memory ran out, lower hydra.launcher.cores.")
 
     def stop(self) -> None:
         """End the workers, leaving busy ones time to record their runs as interrupted."""
@@ -105,7 +105,7 @@ def local_pool(cores: int | None) -> Iterator[Pool]:
 
     from mlplab.training.hardware import count_gpus
 
-    # joblib heeds affinity and container quotas; torch heeds OMP_NUM_THREADS.
+    # joblib respects affinity and container quotas; torch respects OMP_NUM_THREADS.
     pool = Pool(cores or min(joblib.cpu_count(), torch.get_num_threads()), count_gpus())
     try:
         yield pool
@@ -113,21 +113,21 @@ def local_pool(cores: int | None) -> Iterator[Pool]:
         pool.stop()
 
 
-def _hold_back(numbers: Iterable[int]) -> None:
+def _block_signals(numbers: Iterable[int]) -> None:
     if sys.platform != "win32":
         signal.pthread_sigmask(signal.SIG_SETMASK, numbers)
 
 
-def _serve(pipe: Connection, gpu: int | None) -> None:
+def _worker_loop(pipe: Connection, gpu: int | None) -> None:
     threading.Thread(target=_die_with_parent, daemon=True).start()
     if gpu is not None:
         visible = os.environ.get("CUDA_VISIBLE_DEVICES")
         os.environ["CUDA_VISIBLE_DEVICES"] = visible.split(",")[gpu] if visible else str(gpu)
     try:
         with suppress(Interrupted, EOFError, BrokenPipeError), raising_interrupts():
-            _hold_back([signal.SIGINT])  # Ctrl-C reaches every process; the parent passes it on, and once is enough
+            _block_signals([signal.SIGINT])  # Ctrl-C reaches every process; the parent passes it on, and once is enough
             while True:
-                pipe.send((1.0, attempt(pipe.recv(), lambda share: pipe.send((share, None)))))
+                pipe.send((1.0, run_task(pipe.recv(), lambda share: pipe.send((share, None)))))
     finally:
         os._exit(1)  # with no traceback, even if a second signal comes
 

@@ -14,7 +14,7 @@ from unittest.mock import patch
 from mlplab.errors import UserError, describe, first_line
 from mlplab.extras import import_extra
 from mlplab.interrupts import raising_interrupts
-from mlplab.sweeps.engine import PATIENCE, Lost, Task, attempt
+from mlplab.sweeps.engine import POLL_SECONDS, Failure, Task, run_task
 
 LOOPBACK = "127.0.0.1"
 ENVIRONMENT = {
@@ -22,7 +22,7 @@ ENVIRONMENT = {
     "RAY_USAGE_STATS_ENABLED": "0",
     "RAY_ACCEL_ENV_VAR_OVERRIDE_ON_ZERO": "0",
 }
-OBJECT_STORE_BYTES = 2**27  # only configs and records pass through it
+OBJECT_STORE_BYTES = 2**27  # only configs and results pass through it
 
 
 class RayEngine:
@@ -43,7 +43,7 @@ class RayEngine:
             memory = int(min(task.memory, self._resources["memory"] / self.cores * task.threads))
             needs = {"num_cpus": task.threads, "num_gpus": int(task.on_gpu and self.gpus > 0), "memory": memory}
             self._running[self._call.options(**needs).remote(task, Path.cwd())] = task
-        time.sleep(PATIENCE / 4)  # a signal that arrives within Ray's own wait comes out as a SystemError
+        time.sleep(POLL_SECONDS / 4)  # a signal that arrives within Ray's own wait comes out as a SystemError
         ready, _ = self._ray.wait(list(self._running), num_returns=len(self._running), timeout=0)
         return [(self._running.pop(reference), self._result(reference)) for reference in ready]
 
@@ -51,12 +51,12 @@ class RayEngine:
         try:
             return self._ray.get(reference)
         except self._ray.exceptions.RayError as error:
-            return Lost(first_line(describe(error)))
+            return Failure(first_line(describe(error)))
 
 
 def _call(task: Task, directory: Path) -> Any:
     os.chdir(directory)
-    return attempt(task, lambda share: None)
+    return run_task(task, lambda share: None)
 
 
 @contextmanager

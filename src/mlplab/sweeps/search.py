@@ -18,11 +18,11 @@ from mlplab.config.schema import SearchConfig
 from mlplab.errors import UserError
 from mlplab.runs.folder import RunFolder
 from mlplab.runs.settings import flatten
-from mlplab.sweeps.display import note, print_results, progress_bar, telling_how_to_continue
-from mlplab.sweeps.engine import Engine, Lost, Task, ended
+from mlplab.sweeps.display import note, print_results, progress_bar, restart_hint
+from mlplab.sweeps.engine import Engine, Failure, Task, ended_tasks
 from mlplab.sweeps.launching import load_data
 from mlplab.sweeps.planning import PlannedJob, Sweep, refuse_if_none_can_run
-from mlplab.sweeps.restarting import identity, record_loss, record_refusal, recording_losses
+from mlplab.sweeps.restarting import identity, record_refusal, record_unfinished, recording_interruptions
 from mlplab.sweeps.space import Space
 from mlplab.sweeps.stacking import JobGroup, fixed_threads
 from mlplab.sweeps.study import Study, damaged, plain_storage_errors
@@ -37,22 +37,22 @@ def run_search(sweep: Sweep, arguments: Sequence[str], launcher: Any) -> None:
     validate(SearchConfig, OmegaConf.to_container(sweep.config.search, resolve=True), "search.")
     last = {key_of(argument): argument for argument in arguments}
     given = sweep.parse(list(last.values()))
-    typed = [override for override in given if override.key_or_group.partition(".")[0] != "search"]
+    from_user = [override for override in given if override.key_or_group.partition(".")[0] != "search"]
     for override in given:
-        if override.is_sweep_override() and override not in typed:
+        if override.is_sweep_override() and override not in from_user:
             raise UserError(f"{override.key_or_group} is a setting of the search itself. Give it one value.")
-    fixed = [str(override.input_line) for override in typed if not override.is_sweep_override()]
-    space = Space([override for override in typed if override.is_sweep_override()])
-    (recipe,) = sweep.plan([fixed])
-    refuse_if_none_can_run([recipe])
-    refuse_if_none_can_run([plan for drawn in space.examples() for plan in sweep.plan([[*fixed, *drawn]])])
+    fixed = [str(override.input_line) for override in from_user if not override.is_sweep_override()]
+    space = Space([override for override in from_user if override.is_sweep_override()])
+    (base_job,) = sweep.plan([fixed])
+    refuse_if_none_can_run([base_job])
+    refuse_if_none_can_run([job for drawn in space.examples() for job in sweep.plan([[*fixed, *drawn]])])
 
-    with telling_how_to_continue(sweep.folder), plain_storage_errors(sweep.study_file), sweep.locked():
-        with recording_losses() as begun, launcher.engine() as engine:
-            load_data([recipe], engine)
-            refuse_if_none_can_run([recipe])
-            search = Search.of(sweep, engine, recipe, space)
-            search.run(begun)
+    with restart_hint(sweep.folder), plain_storage_errors(sweep.study_file), sweep.locked():
+        with recording_interruptions() as started, launcher.engine() as engine:
+            load_data([base_job], engine)
+            refuse_if_none_can_run([base_job])
+            search = Search.of(sweep, engine, base_job, space)
+            search.run(started)
         search.print_outcome()
 
 
@@ -61,23 +61,23 @@ class Search:
     sweep: Sweep
     engine: Engine
     study: Study
-    recipe: PlannedJob  # the job with nothing drawn
+    base_job: PlannedJob  # with the fixed overrides only
     space: Space
-    starts_with_recipe: bool
+    starts_with_base_job: bool
 
     @classmethod
-    def of(cls, sweep: Sweep, engine: Engine, recipe: PlannedJob, typed: Space) -> "Search":
-        if not (recipe.size and all(val for _, val in recipe.size.split_rows)):
+    def of(cls, sweep: Sweep, engine: Engine, base_job: PlannedJob, from_user: Space) -> "Search":
+        if not (base_job.size and all(val for _, val in base_job.size.split_rows)):
             raise UserError("A search selects on validation rows, and there are none. Raise dataset.val_size.")
-        open_keys = flatten(recipe.config.to_dict()).keys() - set(map(key_of, recipe.overrides))
+        open_keys = flatten(base_job.config.to_dict()).keys() - set(map(key_of, base_job.overrides))
         default = sweep.parse([line for line in sweep.config.search.space if key_of(line) in open_keys])
-        space = typed if typed.ranges else Space(default)
+        space = from_user if from_user.ranges else Space(default)
         if not space.ranges:
             raise UserError(
                 "There is nothing left to search. Give a range, such as 'optimizer.lr=interval(0.001,0.1)'."
             )
-        metrics = recipe.config.metrics
-        definition = [*identity(recipe.config, recipe.data_hash), sorted(str(o.input_line) for o in space.ranges)]
+        metrics = base_job.config.metrics
+        definition = [*identity(base_job.config, base_job.data_hash), sorted(str(o.input_line) for o in space.ranges)]
         lower_is_better = metrics.monitor in metrics.lower_is_better
         file, has_runs = sweep.study_file, any(sweep.folder.path.glob("*/config.yaml"))
         if has_runs and not file.exists():
@@ -85,13 +85,13 @@ class Search:
         study = Study(file, metrics.monitor, lower_is_better, sweep.config.search.seed, definition)
         if has_runs and not study.trials():
             raise damaged(file)
-        return cls(sweep, engine, study, recipe, space, starts_with_recipe=not typed.ranges)
+        return cls(sweep, engine, study, base_job, space, starts_with_base_job=not from_user.ranges)
 
-    def run(self, begun: set[RunFolder]) -> None:
+    def run(self, started: set[RunFolder]) -> None:
         budget = self.sweep.config.search
         deadline = time.monotonic() + 60 * (budget.minutes or math.inf)
         unfinished, drawn = self.study.unfinished(), len(self.study.trials())
-        done, at_once = drawn - len(unfinished), self._trials_at_once()
+        done, concurrency = drawn - len(unfinished), self._concurrency()
         running: dict[Task, tuple[Any, PlannedJob]] = {}
         best = self.study.best_score()
         note(f"Searching {', '.join(o.key_or_group for o in self.space.ranges)} on validation {self.study.monitor}.")
@@ -101,45 +101,45 @@ class Search:
 
         with progress_bar("Trials", max(budget.trials, drawn)) as show:
             while running or has_budget():
-                while len(running) < at_once and has_budget():
-                    drawn += not unfinished
+                while len(running) < concurrency and has_budget():
+                    if not unfinished:
+                        drawn += 1
                     trial = unfinished.pop(0) if unfinished else self.study.ask()
-                    plan = self._plan(trial)
-                    if plan.error:
-                        self.study.tell(trial, record_refusal(plan.folder, plan.error), {})
+                    job = self._plan(trial)
+                    if job.error:
+                        self.study.tell(trial, record_refusal(job.folder, job.error), {})
                         done += 1
                     else:
-                        begun.add(plan.folder)
-                        running[self._start(plan, at_once)] = trial, plan
-                for task, result in ended(self.engine) if running else ():
-                    trial, plan = running.pop(task)
-                    if isinstance(result, Lost):
-                        result = record_loss(plan.folder, result.cause), {}
-                    begun.remove(plan.folder)
-                    self.study.tell(trial, *result)
+                        started.add(job.folder)
+                        running[self._start(job, concurrency)] = trial, job
+                for task, outcome in ended_tasks(self.engine) if running else ():
+                    trial, job = running.pop(task)
+                    if isinstance(outcome, Failure):
+                        outcome = record_unfinished(job.folder, outcome.cause), {}
+                    started.remove(job.folder)
+                    self.study.tell(trial, *outcome)
                     done, best = done + 1, self.study.best_score()
                 show(done, sum(task.progress for task in running), "" if best is None else f"best {best:.4f}")
 
-    def _trials_at_once(self) -> int:
-        if JobGroup([self.recipe]).on_gpu:
+    def _concurrency(self) -> int:
+        if JobGroup([self.base_job]).on_gpu:
             return max(self.engine.gpus, 1)
-        return max(self.engine.cores // (fixed_threads(self.recipe.config) or 1), 1)
+        return max(self.engine.cores // (fixed_threads(self.base_job.config) or 1), 1)
 
     def _plan(self, trial: Any) -> PlannedJob:
         if "overrides" not in trial.user_attrs:
-            drawn = [] if trial.number == 0 and self.starts_with_recipe else self.space.draw(trial)
-            trial.set_user_attr("overrides", [*self.recipe.overrides, *drawn])
-        (plan,) = self.sweep.plan([trial.user_attrs["overrides"]], trial.number)
-        return plan
+            drawn = [] if trial.number == 0 and self.starts_with_base_job else self.space.draw(trial)
+            trial.set_user_attr("overrides", [*self.base_job.overrides, *drawn])
+        (job,) = self.sweep.plan([trial.user_attrs["overrides"]], trial.number)
+        return job
 
-    def _start(self, plan: PlannedJob, at_once: int) -> Task:
+    def _start(self, job: PlannedJob, concurrency: int) -> Task:
         from mlplab.sweeps.pruning import train_trial
 
-        stack = JobGroup(
-            [self.recipe], max(self.engine.cores // at_once, 1)
-        )  # near enough, for sharing out the machine
+        # The base job's size is close enough to the trial's for scheduling.
+        stack = JobGroup([self.base_job], max(self.engine.cores // concurrency, 1))
         thresholds = self.study.pruning_thresholds() if self.sweep.config.search.prune else {}
-        task = Task(train_trial, (plan, stack.threads, thresholds), stack.threads, stack.on_gpu, stack.memory)
+        task = Task(train_trial, (job, stack.threads, thresholds), stack.threads, stack.on_gpu, stack.memory)
         self.engine.submit(task)
         return task
 
@@ -151,11 +151,10 @@ class Search:
             raise UserError("No trial finished with a validation score.")
         best = comparison.rankings[0].rows[0].runs[0]
         # The number of threads changes the rounding.
-        pinned = (
-            [f"speed.threads={best.result.execution['threads']}"] if best.settings["speed.threads"] == "auto" else []
-        )
+        is_auto = best.settings["speed.threads"] == "auto"
+        pinned = [f"speed.threads={best.result.execution['threads']}"] if is_auto else []
         program = ["python", sys.argv[0]] if Path(sys.argv[0]).name == "train.py" else ["mlplab", "train"]
-        places = [f"--config-dir={path}" for path in self.sweep.command_line.config_dirs[:1]]
+        config_dirs = [f"--config-dir={path}" for path in self.sweep.command_line.config_dirs[:1]]
         name = [] if (own := self.sweep.command_line.config_name) == "config" else [f"--config-name={own}"]
-        command = shlex.join([*program, *places, *name, *overrides[best.folder], *pinned])
+        command = shlex.join([*program, *config_dirs, *name, *overrides[best.folder], *pinned])
         print(f"The best run is {comparison.name(best)}. To train it again:\n{command}")

@@ -31,7 +31,7 @@ class Space:
                 )
 
     def examples(self, count: int = 16) -> list[list[str]]:
-        """Draw examples that belong to no search, with which to check the ranges before one starts."""
+        """Draw examples outside the real study, to check the ranges before the search starts."""
         optuna = quiet_optuna()
         study = optuna.create_study(sampler=optuna.samplers.RandomSampler(0))
         return [self.draw(study.ask()) for _ in range(count)]

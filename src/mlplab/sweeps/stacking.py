@@ -1,4 +1,4 @@
-"""Which jobs train together, and with how many threads. It depends on sizes and never on load, so a sweep repeats."""
+"""Grouping of jobs into stacks, and their threads. It uses sizes and never load, so a sweep is reproducible."""
 
 import math
 from collections import defaultdict
@@ -7,15 +7,15 @@ from dataclasses import dataclass, replace
 
 from mlplab.config.schema import Config
 from mlplab.runs.own_code import locate
-from mlplab.sweeps.planning import PlannedJob, Size, alike_but_for
+from mlplab.sweeps.planning import PlannedJob, Size, key_without
 
-STEP_OVERHEAD = 5_000_000  # the Python of one step takes about as long as so many multiply-adds
-# Multiply-adds in one network's batch. From here a CPU's time goes to arithmetic, which a stack does not save.
+STEP_OVERHEAD = 5_000_000  # one step's Python overhead, in multiply-adds
+# Multiply-adds in one network's batch. Above this a CPU's time goes to arithmetic, which a stack does not save.
 MAX_STACKED_WORK = 4_000_000
 MAX_STACK_BYTES, WORKER_BYTES = 2**30, 2**28
 MAX_SHARED_RATE = 10  # members step at the stack's highest rate before they are scaled back, which must not overflow
 
-# Whatever else there is may look at the stack as a whole, and so tie the members' fates together.
+# Anything else may act on the stack as a whole, so that one member would affect another.
 EXACT_OPTIMIZERS = ("torch.optim.SGD", "torch.optim.Adam", "torch.optim.AdamW")
 EXACT_SCHEDULES = ("mlplab.", "torch.optim.lr_scheduler.StepLR")
 EXACT_FLAGS = {
@@ -29,21 +29,21 @@ EXACT_FLAGS = {
 class JobGroup:
     """Jobs that train as one stack."""
 
-    plans: Sequence[PlannedJob]
+    jobs: Sequence[PlannedJob]
     threads: int = 1
 
     @property
     def config(self) -> Config:
-        return self.plans[0].config
+        return self.jobs[0].config
 
     @property
     def size(self) -> Size:
-        assert self.plans[0].size
-        return self.plans[0].size
+        assert self.jobs[0].size
+        return self.jobs[0].size
 
     @property
     def members(self) -> int:
-        return len(self.plans) * len(self.size.split_rows)
+        return len(self.jobs) * len(self.size.split_rows)
 
     @property
     def work(self) -> int:
@@ -69,9 +69,9 @@ class JobGroup:
 
     @property
     def member_bytes(self) -> int:
-        """Weights with their gradients, moments and best copy; a block of batches; and prepared rows."""
+        """Bytes for the weights with their gradients, moments and best copy, a block of batches, and the features."""
         size, (train, val) = self.size, self.size.split_rows[0]
-        splits = len({plan.config.dataset.split_seed for plan in self.plans}) * len(size.split_rows)
+        splits = len({job.config.dataset.split_seed for job in self.jobs}) * len(size.split_rows)
         block = min(train * size.features, 2**21) + min(val, 2**13) * (size.features + math.isqrt(size.parameters))
         return 4 * (self.members * (8 * size.parameters + 3 * block) + splits * (train + val) * size.features)
 
@@ -93,55 +93,53 @@ def stacks_exactly(config: Config) -> bool:
     )
 
 
-def make_stacks(plans: Sequence[PlannedJob], cores: int, gpus: int, max_stack: int) -> list[JobGroup]:
+def make_stacks(jobs: Sequence[PlannedJob], cores: int, gpus: int, max_stack: int) -> list[JobGroup]:
     """Group the jobs into stacks, in the order in which to start them."""
     alike: dict[Hashable, list[PlannedJob]] = defaultdict(list)
-    for plan in plans:
-        alike[_stack_key(plan)].append(plan)
-    groups = [JobGroup(sorted(group, key=lambda plan: plan.config.dataset.split_seed)) for group in alike.values()]
+    for job in jobs:
+        alike[_stack_key(job)].append(job)
+    groups = [JobGroup(sorted(group, key=lambda job: job.config.dataset.split_seed)) for group in alike.values()]
     total = sum(group.cost for group in groups)
     stacks = []
     for group in groups:
         share = round(group.cost / total * (max(gpus, 1) if group.on_gpu else cores))
         stacks += _divide(group, share, max_stack)
-    return share_threads(stacks, cores)
+    return _assign_threads(stacks, cores)
 
 
-def _stack_key(plan: PlannedJob) -> Hashable:
-    alone = JobGroup([plan])
-    if plan.folder.last_checkpoint.exists() or not stacks_exactly(plan.config):
-        return plan.folder
+def _stack_key(job: PlannedJob) -> Hashable:
+    if job.folder.last_checkpoint.exists() or not stacks_exactly(job.config):
+        return job.folder
     free = ["seed", "dataset.split_seed"]
-    if plan.config.optimizer.lr <= MAX_SHARED_RATE:
+    if job.config.optimizer.lr <= MAX_SHARED_RATE:
         free.append("optimizer.lr")
-    return alike_but_for(plan.config, *free), plan.data_hash, alone.size
+    return key_without(job.config, *free), job.data_hash, job.size
 
 
 def _divide(group: JobGroup, workers: int, max_stack: int) -> list[JobGroup]:
     """Divide jobs into even stacks: one for each of the workers, or more if those would be too large."""
-    jobs = len(group.plans)
+    count = len(group.jobs)
     if not group.on_gpu and group.work / group.members >= MAX_STACKED_WORK:
-        return [JobGroup([plan]) for plan in group.plans]
-    largest = max(min(jobs, max_stack // len(group.size.split_rows)), 1)
+        return [JobGroup([job]) for job in group.jobs]
+    largest = max(min(count, max_stack // len(group.size.split_rows)), 1)
     room = MAX_STACK_BYTES * (4 if group.on_gpu else 1)
-    while largest > 1 and JobGroup(group.plans[:largest]).member_bytes > room:
+    while largest > 1 and JobGroup(group.jobs[:largest]).member_bytes > room:
         largest -= 1
     workers = max(workers, 1)
-    parts = min(math.ceil(jobs / largest / workers) * workers, jobs)
-    return [JobGroup(group.plans[part * jobs // parts : (part + 1) * jobs // parts]) for part in range(parts)]
+    parts = min(math.ceil(count / largest / workers) * workers, count)
+    return [JobGroup(group.jobs[part * count // parts : (part + 1) * count // parts]) for part in range(parts)]
 
 
-def share_threads(stacks: Sequence[JobGroup], cores: int) -> list[JobGroup]:
+def _assign_threads(stacks: Sequence[JobGroup], cores: int) -> list[JobGroup]:
     """Order the stacks longest first, and give the first ones the cores that would otherwise be idle at the end."""
     longest_first = sorted(stacks, key=lambda stack: stack.cost, reverse=True)
     total, left_over = sum(stack.cost for stack in stacks), len(stacks) % cores
-    shared = []
+    assigned = []
     for at, stack in enumerate(longest_first):
         wanted = max(cores // left_over if at < left_over else 1, round(cores * stack.cost / total))
-        shared.append(
-            replace(stack, threads=min(fixed_threads(stack.config) or min(wanted, stack.useful_threads), cores))
-        )
-    return shared
+        threads = fixed_threads(stack.config) or min(wanted, stack.useful_threads)
+        assigned.append(replace(stack, threads=min(threads, cores)))
+    return assigned
 
 
 def fixed_threads(config: Config) -> int | None:

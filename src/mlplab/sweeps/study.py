@@ -26,7 +26,7 @@ def quiet_optuna() -> Any:
 
 @contextmanager
 def plain_storage_errors(file: Path) -> Iterator[None]:
-    """Report SQLite's own error, which lies beneath those of SQLAlchemy and Optuna."""
+    """Turn SQLite's error, which SQLAlchemy and Optuna wrap, into a UserError."""
     try:
         yield
     except Exception as error:

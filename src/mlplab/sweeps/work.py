@@ -13,54 +13,54 @@ from mlplab.data.base import DataModule, Rows
 from mlplab.errors import describe
 from mlplab.nn.model import Blueprint
 from mlplab.runs.result import RunResult
-from mlplab.sweeps.engine import PATIENCE
-from mlplab.sweeps.planning import PlannedJob, Size, alike_but_for
+from mlplab.sweeps.engine import POLL_SECONDS
+from mlplab.sweeps.planning import PlannedJob, Size, key_without
 from mlplab.training.build import build_datamodule, infer_config
 from mlplab.training.hardware import count_gpus
 from mlplab.training.job import Job
 from mlplab.training.parts import blamed_on, part_of
 from mlplab.training.train import train
 
-Report = Callable[[float], None]
+ReportProgress = Callable[[float], None]
 
-_loaded: dict[str, Rows] = {}  # the rows that were used last
-_latest: dict[str, DataModule] = {}  # and the DataModule, which has made its splits
+_rows_cache: dict[str, Rows] = {}  # the rows that were used last
+_datamodule_cache: dict[str, DataModule] = {}  # DataModules on those rows, with their splits
 
 
-def rows_key(plan: PlannedJob) -> str:
+def rows_key(job: PlannedJob) -> str:
     """Return a key that is equal for jobs that load the same rows."""
-    dataset = (plan.typed or plan.config).dataset
+    dataset = (job.composed or job.config).dataset
     free = () if "test_path" in dataset.arguments else ("split_seed",)  # a table lists the categories of its own split
-    return alike_but_for(dataset, "batch_size", *free)
+    return key_without(dataset, "batch_size", *free)
 
 
-def _datamodule(plan: PlannedJob, dataset: DatasetConfig) -> DataModule:
-    if (key := rows_key(plan)) not in _loaded:
-        _loaded.clear()
-        _latest.clear()
-        _loaded[key] = build_datamodule((plan.typed or plan.config).dataset).rows
-    if (own := alike_but_for(dataset)) not in _latest:
-        if len(_latest) == 4:
-            _latest.clear()
-        _latest[own] = build_datamodule(dataset)
-        _latest[own].rows = _loaded[key]
-    return _latest[own]
+def _datamodule(job: PlannedJob, dataset: DatasetConfig) -> DataModule:
+    if (key := rows_key(job)) not in _rows_cache:
+        _rows_cache.clear()
+        _datamodule_cache.clear()
+        _rows_cache[key] = build_datamodule((job.composed or job.config).dataset).rows
+    if (settings := key_without(dataset)) not in _datamodule_cache:
+        if len(_datamodule_cache) == 4:
+            _datamodule_cache.clear()
+        _datamodule_cache[settings] = build_datamodule(dataset)
+        _datamodule_cache[settings].rows = _rows_cache[key]
+    return _datamodule_cache[settings]
 
 
-def infer(plan: PlannedJob) -> tuple[Config, DataModule]:
-    return infer_config(plan.config, plan.command_line, lambda dataset: _datamodule(plan, dataset))
+def infer(job: PlannedJob) -> tuple[Config, DataModule]:
+    return infer_config(job.config, job.command_line, lambda dataset: _datamodule(job, dataset))
 
 
-def measure_jobs(plans: Sequence[PlannedJob], threads: int, _: Report) -> list[dict[str, Any]]:
-    """Work out the fields that depend on the data, for jobs on the same rows."""
+def measure_jobs(jobs: Sequence[PlannedJob], threads: int, _: ReportProgress) -> list[dict[str, Any]]:
+    """Compute the `PlannedJob` fields that depend on the data, for jobs on the same rows."""
     torch.set_num_threads(threads)
-    _datamodule(plans[0], plans[0].config.dataset)  # a fault here is every job's
+    _datamodule(jobs[0], jobs[0].config.dataset)  # an error here fails every job
     sizes: dict[str, Size] = {}
     found: list[dict[str, Any]] = []
-    for plan in plans:
+    for job in jobs:
         try:
-            config, data = infer(plan)
-            if (key := alike_but_for(config, "seed", "optimizer")) not in sizes:
+            config, data = infer(job)
+            if (key := key_without(config, "seed", "optimizer")) not in sizes:
                 sizes[key] = _measure(config, data)
             found.append({"inferred": config, "data_hash": data.rows.digest, "size": sizes[key]})
         except Exception as error:
@@ -85,22 +85,22 @@ def _measure(config: Config, data: DataModule) -> Size:
 
 
 def train_stack(
-    plans: Sequence[PlannedJob], threads: int, report: Report, callbacks: Sequence[Callback] = ()
+    jobs: Sequence[PlannedJob], threads: int, report: ReportProgress, callbacks: Sequence[Callback] = ()
 ) -> list[RunResult]:
     torch.set_num_threads(threads)
-    jobs = [Job(p.config, p.folder, p.folder.holds_run(), _datamodule(p, p.config.dataset), p.overrides) for p in plans]
+    stack = [Job(j.config, j.folder, j.folder.holds_run(), _datamodule(j, j.config.dataset), j.overrides) for j in jobs]
     try:
-        return train(jobs, [Reporting(report), *callbacks])
+        return train(stack, [ProgressReporter(report), *callbacks])
     finally:
-        for data in _latest.values():
-            data.prepared = None  # a fit that failed has not let go of its features
+        for data in _datamodule_cache.values():
+            data.prepared = None  # a fit that failed still holds its features
         gc.collect()  # a Trainer and its tensors are held in cycles
 
 
-class Reporting(Callback):
-    """Tells the sweep's progress bar how far this fit is, in place of a bar of its own."""
+class ProgressReporter(Callback):
+    """A callback that reports to the sweep's progress bar, and disables the Trainer's own."""
 
-    def __init__(self, report: Report) -> None:
+    def __init__(self, report: ReportProgress) -> None:
         self._report, self._last = report, time.monotonic()
 
     def on_fit_start(self, trainer: Trainer, pl_module: LightningModule) -> None:
@@ -108,6 +108,6 @@ class Reporting(Callback):
             trainer.progress_bar_callback.disable()
 
     def on_train_epoch_end(self, trainer: Trainer, pl_module: LightningModule) -> None:
-        if time.monotonic() - self._last > PATIENCE:
+        if time.monotonic() - self._last > POLL_SECONDS:
             self._last = time.monotonic()
             self._report((trainer.current_epoch + 1) / (trainer.max_epochs or 1))

@@ -1,4 +1,4 @@
-"""How a classifier does on the test rows: which classes it confuses, how it ranks, and how honest its odds are."""
+"""A classifier on the test rows: its confusion matrix, ROC and precision-recall curves, and calibration."""
 
 import numpy as np
 from matplotlib.colors import PowerNorm
@@ -11,7 +11,7 @@ from sklearn.metrics import (
     precision_recall_fscore_support,
 )
 
-from mlplab.analysis.drawing import BLUE, FOR_NUMBERS, FULL, GREY, ORANGE, panels, picture, short
+from mlplab.analysis.drawing import AXIS_MARGINS, BLUE, FULL, GREY, ORANGE, panels, picture, shorten
 from mlplab.analysis.page import Block, PageTable, Picture
 from mlplab.analysis.trained_run import TrainedRun, ideal_values
 from mlplab.analysis.wording import threshold_sentence, threshold_table
@@ -39,7 +39,7 @@ def classes(run: TrainedRun) -> list[Block]:
 
 
 def _label_errors(names: list[str], truth: np.ndarray, decided: np.ndarray) -> PageTable:
-    counts = [((truth == actual) & (decided == said)).sum(0) for actual, said in ((1, 1), (1, 0), (0, 1), (0, 0))]
+    counts = [((truth == actual) & (decided == pred)).sum(0) for actual, pred in ((1, 1), (1, 0), (0, 1), (0, 0))]
     rows = [[name, *(f"{count[at]:,}" for count in counts)] for at, name in enumerate(names[:MAX_IN_TABLE])]
     return PageTable(
         ["label", "found", "missed", "false alarms", "rightly absent"], rows, "Each label's confusion matrix."
@@ -56,7 +56,7 @@ def _confusion(names: list[str], truth: np.ndarray, decided: np.ndarray) -> Pict
         caption = f"Confusion matrix of the {MAX_IN_MATRIX} most confused of {len(names):,} classes."
     present = np.isin(truth, shown).any()
     matrix = confusion_matrix(truth, decided, labels=shown) if present else np.zeros((len(shown),) * 2, int)
-    labels, side = [short(names[at], 16) for at in shown], 3.0 if len(shown) < 5 else 4.4
+    labels, side = [shorten(names[at], 16) for at in shown], 3.0 if len(shown) < 5 else 4.4
     figure, (plot,) = panels(width=side + 0.6, height=side)
     ConfusionMatrixDisplay(matrix, display_labels=labels).plot(
         ax=plot,
@@ -77,15 +77,15 @@ def _ranking_curves(run: TrainedRun, names: list[str], worst_first: np.ndarray) 
     outcome, one_target = run.scored.outcome, len(run.schema.targets) == 1
     values, ideal, binary = outcome.values.numpy(), ideal_values(outcome).numpy(), one_target and len(names) == 2
     if binary:
-        lines = [(short(names[1]), ideal[:, 1], values[:, 1])]
+        lines = [(shorten(names[1]), ideal[:, 1], values[:, 1])]
     else:
         pooled = slice(max(200_000 // len(names), 100))
         lines = [("all, pooled", ideal[pooled].ravel(), values[pooled].ravel())]
-        lines += [(short(names[at]), ideal[:, at], values[:, at]) for at in worst_first[:WORST_DRAWN]]
+        lines += [(shorten(names[at]), ideal[:, at], values[:, at]) for at in worst_first[:WORST_DRAWN]]
     if not (lines := [line for line in lines if 0 < line[1].mean() < 1]):
         return ["These rows hold one class only, so there are no ROC or precision-recall curves."]
 
-    figure, (roc, recall, odds) = panels(3, width=FULL, height=3.3, margins=FOR_NUMBERS)
+    figure, (roc, recall, calib) = panels(3, width=FULL, height=3.3, margins=AXIS_MARGINS)
     for _, truth, probability in lines:
         RocCurveDisplay.from_predictions(truth, probability, ax=roc)
         PrecisionRecallDisplay.from_predictions(truth, probability, ax=recall, drop_intermediate=True)
@@ -94,16 +94,16 @@ def _ranking_curves(run: TrainedRun, names: list[str], worst_first: np.ndarray) 
     roc.set(title="ROC", xlabel="false alarm rate", ylabel="recall")
     recall.set(title="precision and recall", xlabel="recall", ylabel="precision")
 
-    _, happened, predicted = lines[0]
+    _, observed, predicted = lines[0]
     if one_target and not binary:
-        happened, predicted = (outcome.decisions == outcome.targets)[:, 0].numpy(), values.max(1)
-    bins = int(np.clip(len(happened) // 50, 3, 10))
-    CalibrationDisplay.from_predictions(happened, predicted, n_bins=bins, pos_label=1, ax=odds, color=BLUE, marker="o")
+        observed, predicted = (outcome.decisions == outcome.targets)[:, 0].numpy(), values.max(1)
+    bins = int(np.clip(len(observed) // 50, 3, 10))
+    CalibrationDisplay.from_predictions(observed, predicted, n_bins=bins, pos_label=1, ax=calib, color=BLUE, marker="o")
     shares = np.histogram(predicted, bins, (0, 1))[0] / len(predicted)
-    odds.stairs(shares, np.linspace(0, 1, bins + 1), fill=True, color=GREY, alpha=0.2)
+    calib.stairs(shares, np.linspace(0, 1, bins + 1), fill=True, color=GREY, alpha=0.2)
     of = " of the chosen class" if one_target and not binary else ""
-    odds.set(title="calibration", xlabel=f"predicted probability{of}", ylabel="share that came true", aspect="equal")
-    for plot in (recall, odds):
+    calib.set(title="calibration", xlabel=f"predicted probability{of}", ylabel="share that came true", aspect="equal")
+    for plot in (recall, calib):
         plot.legend_ = None
 
     if binary:

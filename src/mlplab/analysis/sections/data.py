@@ -4,7 +4,7 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
 
-from mlplab.analysis.drawing import ACROSS, BLUE, FULL, HALF, gallery, panels, picture, short
+from mlplab.analysis.drawing import BLUE, FULL, HALF, IMAGES_PER_ROW, gallery, panels, picture, shorten
 from mlplab.analysis.page import Block, Listing, PageTable
 from mlplab.analysis.trained_run import TrainedRun
 from mlplab.analysis.wording import cell
@@ -30,7 +30,7 @@ def data(run: TrainedRun, ranking: np.ndarray) -> list[Block]:
         blocks.append(_balance(run))
     if image:
         truth = run.training.outcome.targets[:, 0].numpy()
-        rows = np.concatenate([np.flatnonzero(truth == value)[:1] for value in np.unique(truth)[:ACROSS]])
+        rows = np.concatenate([np.flatnonzero(truth == value)[:1] for value in np.unique(truth)[:IMAGES_PER_ROW]])
         titles = [[cell(schema.targets[0], truth[row])] for row in rows]
         return [*blocks, gallery(image, run.training.raw[rows].numpy(), titles, "examples", "Training images.")]
     blocks += [_columns(run, ranking), *_distributions(run, ranking), *_correlations(run, ranking)]
@@ -98,11 +98,12 @@ def _distributions(run: TrainedRun, ranking: np.ndarray) -> list[Block]:
 
 
 def _distribution(plot: Axes, column: Column, values: np.ndarray) -> None:
-    plot.set_title(short(column.name, 26))
+    plot.set_title(shorten(column.name, 26))
     if column.categories or column.words:
         codes, counts = np.unique(values, return_counts=True)
         top = np.argsort(-counts, kind="stable")[:MAX_BARS][::-1]
-        plot.barh(range(len(top)), counts[top], color=BLUE, tick_label=[short(cell(column, c), 14) for c in codes[top]])
+        labels = [shorten(cell(column, code), 14) for code in codes[top]]
+        plot.barh(range(len(top)), counts[top], color=BLUE, tick_label=labels)
     else:
         plot.hist(values, 24, color=BLUE, histtype="stepfilled")
         plot.set_yticks([])
@@ -113,13 +114,13 @@ def _distribution(plot: Axes, column: Column, values: np.ndarray) -> None:
 
 
 def _correlations(run: TrainedRun, ranking: np.ndarray) -> list[Block]:
-    ordered = [at for at in ranking if len(run.schema.inputs[at].categories) <= 2]  # more have no order
+    ordered = [at for at in ranking if len(run.schema.inputs[at].categories) <= 2]  # more categories have no order
     pairs = _with_targets(run, ordered[:MAX_CORRELATED])
     pairs = [pair for pair in pairs if len(pair[0].categories) <= 2 and np.nanstd(pair[1]) > 0][:MAX_CORRELATED]
     if len(pairs) < 2:
         return []
     matrix = np.corrcoef([np.nan_to_num(values - np.nanmean(values)) for _, values in pairs])
-    labels, side = [short(column.name, 18) for column, _ in pairs], HALF if len(pairs) > 6 else 3.4
+    labels, side = [shorten(column.name, 18) for column, _ in pairs], HALF if len(pairs) > 6 else 3.4
     figure, (plot,) = panels(width=side + 0.8, height=side)
     figure.colorbar(plot.imshow(matrix, "RdBu_r", vmin=-1, vmax=1), ax=plot, shrink=0.7, ticks=[-1, 0, 1])
     plot.set_xticks(range(len(labels)), labels, rotation=90)

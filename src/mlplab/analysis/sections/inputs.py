@@ -1,8 +1,8 @@
-"""What the model relies on."""
+"""The importance of each input."""
 
 import numpy as np
 
-from mlplab.analysis.drawing import BLUE, FULL, ORANGE, panels, picture, short
+from mlplab.analysis.drawing import BLUE, FULL, ORANGE, panels, picture, shorten
 from mlplab.analysis.importance import Importance
 from mlplab.analysis.page import Block
 from mlplab.analysis.trained_run import TrainedRun
@@ -10,7 +10,7 @@ from mlplab.analysis.trained_run import TrainedRun
 MAX_BARS = 20
 
 
-def reliance(run: TrainedRun, found: Importance) -> list[Block]:
+def importance(run: TrainedRun, found: Importance) -> list[Block]:
     titles, rows = (f"permutation: rise in {found.error}", "input gradients: mean size"), run.held_out_name
     if image := run.schema.image:
         figure, axes = panels(2, width=7, height=2.9, margins=(0.05, 0.1, 0.35, 0.25))
@@ -26,7 +26,7 @@ def reliance(run: TrainedRun, found: Importance) -> list[Block]:
     for plot, title, values, colour in bars:
         plot.barh(np.arange(len(shown)), values[shown], color=colour)
         plot.set(title=title, ylim=(len(shown) - 0.5, -0.5), yticks=[])
-    axes[0].set_yticks(range(len(shown)), [short(run.schema.inputs[at].name, 36) for at in shown])
+    axes[0].set_yticks(range(len(shown)), [shorten(run.schema.inputs[at].name, 36) for at in shown])
     caption = (
         f"On {rows} rows. Left: what the model loses when a column is shuffled. Right: how far the output moves over "
         "the column's spread. Columns that say the same thing share their importance, and neither shows a cause."

@@ -14,16 +14,16 @@ def mistakes(run: TrainedRun, ranking: np.ndarray) -> list[Block]:
     schema, outcome, raw = run.schema, run.scored.outcome, run.scored.raw.numpy()
     truth, decided, values = (part.numpy() for part in (outcome.targets, outcome.decisions, outcome.values))
     if len(schema.targets) == 1 and schema.classes:
-        sureness = values[np.arange(len(values)), decided[:, 0]][:, None]
+        severity = values[np.arange(len(values)), decided[:, 0]][:, None]
     else:
-        sureness = abs(values - ideal_values(outcome).numpy()) / (1 if schema.classes else truth.std(0) + 1e-300)
-    wrongness = np.where(truth != decided, sureness, 0)
-    size, target = wrongness.max(1), wrongness.argmax(1)
+        severity = abs(values - ideal_values(outcome).numpy()) / (1 if schema.classes else truth.std(0) + 1e-300)
+    errors = np.where(truth != decided, severity, 0)
+    size, target = errors.max(1), errors.argmax(1)
     worst = np.argsort(-size, kind="stable")[: np.count_nonzero(size)]
     if not len(worst):
         return [f"There is no mistake on the {run.scored_name}."]
 
-    def verdict(row: int) -> list[str]:
+    def labels(row: int) -> list[str]:
         return [cell(schema.targets[target[row]], part[row, target[row]]) for part in (truth, decided)]
 
     caption = (
@@ -33,17 +33,20 @@ def mistakes(run: TrainedRun, ranking: np.ndarray) -> list[Block]:
     )
     if schema.image:
         worst = worst[:MAX_IMAGES]
-        sure = [f"{size[row]:.0%} sure" if schema.classes else "" for row in worst]
         titles = [
-            (f"is {verdict(row)[0]}", f"said {verdict(row)[1]}", odds) for row, odds in zip(worst, sure, strict=True)
+            (f"is {labels(row)[0]}", f"said {labels(row)[1]}", f"{size[row]:.0%} sure" if schema.classes else "")
+            for row in worst
         ]
         return [gallery(schema.image, raw[worst], titles, "mistakes", caption)]
 
     columns, several, rows = ranking[:MAX_COLUMNS], len(schema.targets) > 1, []
     for row in worst[:MAX_ROWS]:
         which = [schema.targets[target[row]].name] if several else []
-        sure = [f"{size[row]:.3f}"] if schema.classes else []
-        rows.append([*which, *verdict(row), *sure, *(cell(schema.inputs[at], raw[row, at]) for at in columns)])
-    header = [*["target"] * several, "true", "predicted", *["probability"] * bool(schema.classes)]
-    header += [schema.inputs[at].name for at in columns]
-    return [PageTable(header, rows, caption + " The most important columns are shown." * (len(ranking) > MAX_COLUMNS))]
+        probability = [f"{size[row]:.3f}"] if schema.classes else []
+        rows.append([*which, *labels(row), *probability, *(cell(schema.inputs[at], raw[row, at]) for at in columns)])
+    header = ["target", "true", "predicted"] if several else ["true", "predicted"]
+    if schema.classes:
+        header.append("probability")
+    if len(ranking) > MAX_COLUMNS:
+        caption += " The most important columns are shown."
+    return [PageTable([*header, *(schema.inputs[at].name for at in columns)], rows, caption)]

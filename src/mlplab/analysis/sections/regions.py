@@ -7,7 +7,7 @@ from matplotlib.lines import Line2D
 from sklearn.decomposition import PCA
 from torch import Tensor
 
-from mlplab.analysis.drawing import panels, picture, short
+from mlplab.analysis.drawing import panels, picture, shorten
 from mlplab.analysis.page import Block
 from mlplab.analysis.trained_run import TrainedRun
 from mlplab.nn.model import in_chunks
@@ -40,7 +40,7 @@ class Plane:
         return self.pca.transform(standard) if self.pca else standard * self.spread + self.centre
 
     def lift(self, points: Tensor) -> Tensor:
-        """The raw rows that these points stand for."""
+        """Map points of the plane back to raw rows."""
         return torch.addmm(self.origin, points.to(self.origin.dtype), self.directions)
 
 
@@ -54,7 +54,7 @@ def regions(run: TrainedRun) -> list[Block]:
     low, high = np.quantile(np.vstack([points, plane.project(run.training.raw[:MAX_POINTS])]), [0.005, 0.995], axis=0)
     margin = np.where(high > low, 0.1 * (high - low), 1)
     low, high = low - margin, high + margin
-    side = max(int(run.affordable(MAX_GRID_POINTS, 2 * len(model.members)) ** 0.5), 40)
+    side = max(int(run.row_budget(MAX_GRID_POINTS, 2 * len(model.members)) ** 0.5), 40)
     grid = np.stack(np.meshgrid(*np.linspace(low, high, side).T), -1).reshape(-1, 2)
     decided = in_chunks(lambda chunk: model.head.decide(model(plane.lift(chunk))), torch.from_numpy(grid))
 
@@ -64,7 +64,7 @@ def regions(run: TrainedRun) -> list[Block]:
     shades = palette[decided[:, 0].numpy() % len(palette)].reshape(side, side, 3)
     plot.imshow(0.72 + 0.28 * shades, extent=(low[0], high[0], low[1], high[1]), origin="lower", aspect="auto")
     plot.scatter(points[:, 0], points[:, 1], c=palette[truth % len(palette)], s=14, edgecolors="white", linewidths=0.3)
-    names = [short(schema.inputs[at].name, 40) for at in columns[:2]]
+    names = [shorten(schema.inputs[at].name, 40) for at in columns[:2]]
     caption = "The background is the model's decision; the dots are rows, coloured by their true class."
     if plane.pca:
         shares = np.nan_to_num(plane.pca.explained_variance_ratio_)
@@ -75,7 +75,7 @@ def regions(run: TrainedRun) -> list[Block]:
     plot.set(xlim=(low[0], high[0]), ylim=(low[1], high[1]), xlabel=names[0], ylabel=names[1])
     if len(schema.classes) <= MAX_NAMED:
         dots = [Line2D([], [], marker="o", linestyle="", color=colour) for colour in palette[: len(schema.classes)]]
-        labels, title = [short(label) for label in schema.classes], short(schema.targets[0].name)
+        labels, title = [shorten(label) for label in schema.classes], shorten(schema.targets[0].name)
         figure.legend(dots, labels, loc="outside right upper", title=title)
     else:
         caption += f" Colours repeat among the {len(schema.classes):,} classes."

@@ -3,7 +3,7 @@
 from matplotlib.ticker import MaxNLocator
 from sklearn.metrics import PredictionErrorDisplay
 
-from mlplab.analysis.drawing import BLUE, FULL, panels, picture, short
+from mlplab.analysis.drawing import BLUE, FULL, panels, picture, shorten
 from mlplab.analysis.expression import exact_expression, fitted_expression, is_linear
 from mlplab.analysis.page import Block, Listing
 from mlplab.analysis.trained_run import TrainedRun
@@ -22,7 +22,7 @@ def predictions(run: TrainedRun) -> list[Block]:
         display.plot(against, kind="actual_vs_predicted", scatter_kwargs=dots)
         display.plot(residuals, kind="residual_vs_predicted", scatter_kwargs=dots)
         spread.hist(truth - predicted, min(40, len(truth) // 4 + 3), color=BLUE, histtype="stepfilled")
-        against.set(title=short(target.name, 36), xlabel="predicted", ylabel="true")
+        against.set(title=shorten(target.name, 36), xlabel="predicted", ylabel="true")
         residuals.set(title="residuals", xlabel="predicted", ylabel="true - predicted")
         spread.set(title="their distribution", xlabel="true - predicted", ylabel="rows")
         for plot in (against, residuals, spread):
@@ -38,7 +38,7 @@ def predictions(run: TrainedRun) -> list[Block]:
 def expression(run: TrainedRun) -> list[Block]:
     if is_linear(run.config) and (lines := exact_expression(run.model)):
         return ["The model is linear, and this is exactly what it computes.", Listing("\n".join(lines))]
-    raw = run.training.raw[: run.affordable(MAX_POINTS, len(run.model.members))]
+    raw = run.training.raw[: run.row_budget(MAX_POINTS, len(run.model.members))]
     lines = fitted_expression(run.model, raw)
     return [
         "The linear formula nearest to the model's predictions on training rows. R2 says how much of the model it "

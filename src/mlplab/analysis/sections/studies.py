@@ -38,17 +38,13 @@ def noise(run: TrainedRun) -> list[Block]:
 def other_models(run: TrainedRun) -> list[Block]:
     ours, *others = entries = baselines(run)
     names, monitor = list(ours.scores), run.config.metrics.monitor
-    rows = [
-        [
-            entry.name,
-            *(number(entry.scores.get(name, np.nan)) for name in names),
-            f"{entry.rows:,}",
-            f"{entry.seconds:.1f}",
-        ]
-        for entry in entries
-    ]
+    rows = []
+    for entry in entries:
+        scores = [number(entry.scores.get(name, np.nan)) for name in names]
+        rows.append([entry.name, *scores, f"{entry.rows:,}", f"{entry.seconds:.1f}"])
     caption = f"On {run.scored_name}. The others are scikit-learn's, untuned."
-    caption += " All decide at a probability of 0.5 here." * bool(run.result.threshold)
+    if run.result.threshold:
+        caption += " All decide at a probability of 0.5 here."
     blocks: list[Block] = [PageTable(["model", *names, "training rows", "seconds"], rows, caption, marked=0)]
     sign = -1 if monitor in run.config.metrics.lower_is_better else 1
     if monitor in ours.scores and (rivals := [entry for entry in others if monitor in entry.scores]):

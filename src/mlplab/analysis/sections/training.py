@@ -1,4 +1,4 @@
-"""How training went, and the network that it left."""
+"""The training curves, and the layers of the trained network."""
 
 from collections.abc import Mapping, Sequence
 
@@ -6,7 +6,7 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
 
-from mlplab.analysis.drawing import BLUE, FOR_NUMBERS, FULL, GREY, ORANGE, panels, picture, plain_log_scale
+from mlplab.analysis.drawing import AXIS_MARGINS, BLUE, FULL, GREY, ORANGE, panels, picture, plain_log_scale
 from mlplab.analysis.events import Curve
 from mlplab.analysis.layers import Layer
 from mlplab.analysis.page import Block, Listing, PageTable
@@ -21,7 +21,7 @@ def curves(logged: Mapping[str, Curve], best_epochs: Sequence[int]) -> list[Bloc
     names = [tag.removeprefix("train/") for tag in logged if tag.startswith("train/")][:MAX_METRICS]
     if not names:
         return ["No curves were logged."]
-    figure, axes = panels(len(names) + ("lr" in logged), width=FULL, height=2.7, margins=FOR_NUMBERS)
+    figure, axes = panels(len(names) + ("lr" in logged), width=FULL, height=2.7, margins=AXIS_MARGINS)
     for name, plot in zip(names, axes, strict=False):
         for split, label, colour in (("train", "training", BLUE), ("val", "validation", ORANGE)):
             if curve := logged.get(f"{split}/{name}"):
@@ -36,8 +36,9 @@ def curves(logged: Mapping[str, Curve], best_epochs: Sequence[int]) -> list[Bloc
     if "lr" in logged:
         _line(axes[-1], logged["lr"], color=GREY)
         axes[-1].set_title("learning rate")
-    folds = " Curves are means over the folds, and each fold has its own chosen epoch." * (len(best_epochs) > 1)
-    caption = f"Training scores are taken during each epoch, with any dropout and augmentation on.{folds}"
+    caption = "Training scores are taken during each epoch, with any dropout and augmentation on."
+    if len(best_epochs) > 1:
+        caption += " Curves are means over the folds, and each fold has its own chosen epoch."
     return [picture(figure, "curves", caption), *_diagnostics(logged)]
 
 

@@ -20,7 +20,7 @@ from mlplab.data.table.files import (
     FileRows,
     Names,
     as_names,
-    chosen,
+    named_column,
     read_times,
     usable_rows,
 )
@@ -41,7 +41,7 @@ GROUP_NAME = re.compile(r"(?i:(^|[\W_])id)$|[a-z](ID|Id)$")
 
 @dataclass(kw_only=True)
 class TableRows(FileRows):
-    understood: LabelledTable  # of the rows of dataset.path
+    labelled: LabelledTable  # of the rows of dataset.path
     fingerprints: np.ndarray
 
 
@@ -73,7 +73,8 @@ class Table(FileDataModule):
 
     def load(self) -> TableRows:
         frame = self.read()
-        group, time = chosen(self.choices.group, frame, "dataset.group"), chosen(self.time, frame, "dataset.time")
+        group = named_column(self.choices.group, frame, "dataset.group")
+        time = named_column(self.time, frame, "dataset.time")
         table = label_table(frame, replace(self.choices, group=group), self.options)
         keys = None if group is None else group_keys(frame[group])
         is_date = any(column.name == time and column.kind == "date" for column in table.schema.inputs)
@@ -102,34 +103,34 @@ class Table(FileDataModule):
             groups=groups,
             times=times,
             lines=[file_line, *left_out],
-            understood=replace(table, inputs=inputs[: len(kept)], targets=targets[: len(kept)]),
+            labelled=replace(table, inputs=inputs[: len(kept)], targets=targets[: len(kept)]),
             fingerprints=_fingerprints(inputs),
         )
 
     @cached_property
     def rows(self) -> TableRows:  # type: ignore[override]
         """The rows, with the categories that recur outside the test set. The digest ignores the split."""
-        self.rows = rows = cast(TableRows, super().rows)  # the split looks at them
-        _ = rows.digest
+        self.rows = rows = cast(TableRows, super().rows)  # the split reads self.rows
+        _ = rows.digest  # cached before the schema is narrowed
         rows.schema = narrow_vocabularies(rows.schema, rows.inputs.numpy(), self.fitting_rows)
-        narrowed = replace(rows.understood.schema, inputs=rows.schema.inputs)
-        rows.lines[1:1] = column_lines(replace(rows.understood, schema=narrowed))
+        narrowed = replace(rows.labelled.schema, inputs=rows.schema.inputs)
+        rows.lines[1:1] = column_lines(replace(rows.labelled, schema=narrowed))
         return rows
 
     def preprocessor(self) -> Part:
         return Part(TableFeatures)
 
     def implied_overrides(self, config: Config) -> list[str]:
-        task = self.rows.understood.task
+        task = self.rows.labelled.task
         settings = recipe.overrides(task, self.rows.schema, len(self.fitting_rows), config)
         implied = {"task": task} | dict(override.split("=", 1) for override in settings)
-        if int(implied.get("folds", 1)) > self.most_folds:
-            implied["folds"] = str(self.most_folds if self.most_folds >= recipe.MIN_FOLDS else 1)
+        if int(implied.get("folds", 1)) > self.max_folds:
+            implied["folds"] = str(self.max_folds if self.max_folds >= recipe.MIN_FOLDS else 1)
         return [f"{key}={value}" for key, value in implied.items()]
 
     @cached_property
     def repeated(self) -> np.ndarray:
-        """For each test row, whether a row that the model is fitted or chosen on has the same inputs."""
+        """For each test row, whether a training or validation row has the same inputs."""
         return np.isin(self.rows.fingerprints[self.test_rows], self.rows.fingerprints[self.fitting_rows])
 
     def references(self, test: Outcome) -> dict[str, Outcome]:

@@ -1,4 +1,4 @@
-"""What the datasets that read a user's file share: the reading, and splits by group or time."""
+"""The base of the datasets that read a user's file: reading, and splits by group or time."""
 
 import os
 from dataclasses import dataclass, field
@@ -32,7 +32,7 @@ Names = str | int | list[str] | None
 class FileRows(Rows):
     groups: np.ndarray | None = None  # for the rows before a given test set
     times: np.ndarray | None = None
-    lines: list[Line] = field(default_factory=list)  # how the file was understood
+    lines: list[Line] = field(default_factory=list)  # how the file was read
 
 
 def as_names(names: Names) -> tuple[str, ...]:
@@ -41,7 +41,7 @@ def as_names(names: Names) -> tuple[str, ...]:
     )
 
 
-def chosen(name: str | None, frame: pl.DataFrame, setting: str) -> str | None:
+def named_column(name: str | None, frame: pl.DataFrame, setting: str) -> str | None:
     """Find the column that a setting names. `null` means none, unless a column is called that."""
     if name is None or (name in ("", "null") and name not in frame.columns):
         return None
@@ -129,8 +129,8 @@ class FileDataModule(DataModule):
         return self._outer.train
 
     @property
-    def most_folds(self) -> int:
-        return self._splitter.most_folds(self.fitting_rows) if self._splitter else len(self.fitting_rows)
+    def max_folds(self) -> int:
+        return self._splitter.max_folds(self.fitting_rows) if self._splitter else len(self.fitting_rows)
 
     def splits(self, folds: int) -> list[Split]:
         if self._splitter is None:

@@ -1,4 +1,4 @@
-"""Test rows from a file of their own, held to the same groups and times as a split would be."""
+"""Test rows from `dataset.test_path`, under the same rules for groups and times as a split."""
 
 from collections import Counter
 from dataclasses import dataclass
@@ -30,7 +30,7 @@ class GivenTest:
     lines: list[Line]
 
     def refuse_overlap(self, groups: pl.Series | None, times: np.ndarray | None) -> None:
-        """Given the training rows' groups and times."""
+        """Refuse test rows that share a group with the training rows, or are no later than their `times`."""
         cure = "Remove those rows, or join the files and leave dataset.test_path out."
         if groups is not None and self.groups is not None:
             shared = self.groups.filter(self.groups.is_in(groups.implode()))

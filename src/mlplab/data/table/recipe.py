@@ -4,14 +4,14 @@ from mlplab.config.schema import Config
 from mlplab.nn.table_features import FeatureLayout
 from mlplab.tables.schema import Schema
 
-YES_OR_NO = ("binary", "multilabel")
+BINARY_TASKS = ("binary", "multilabel")
 BLENDED_LOSSES = {"binary": "blended_bce", "multilabel": "blended_bce", "multiclass": "blended_cross_entropy"}
-# Yes-or-no labels say the least per row, so a network starts to memorise them soonest.
+# Binary labels carry the least information per row, so a network starts to memorise them soonest.
 EPOCHS = {"binary": 32, "multilabel": 32, "regression": 48, "multiclass": 80}
 MAX_ENSEMBLE_ROWS = 200_000  # past this, one network that sees nearly all rows is the better use of the time
 MIN_FOLDS = 3  # two members would each see only half of the rows
 MAX_STACKED_FEATURES = 20_000  # folds times features: bounds the memory of the first layer
-BATCH_SIZES = ((300, 32), (600, 64), (1_500, 128), (50_000, 256))  # up to so many rows, this size
+BATCH_SIZES = ((300, 32), (600, 64), (1_500, 128), (50_000, 256))  # (maximum rows, batch size)
 
 
 def fold_count(rows: int, features: int) -> int:
@@ -22,7 +22,7 @@ def fold_count(rows: int, features: int) -> int:
 
 def batch_size(rows: int, folds: int) -> int:
     """Choose a multiple of 8 whose last batch is at least half full: a step on a few rows would blur the weights."""
-    largest = next((size for most, size in BATCH_SIZES if rows <= most), 512)
+    largest = next((size for max_rows, size in BATCH_SIZES if rows <= max_rows), 512)
     training_rows = rows - rows // folds
     even = (size for size in range(largest, largest // 2, -8) if -training_rows % size <= size // 2)
     return next(even, largest)
@@ -34,7 +34,7 @@ def epoch_count(task: str, rows: int) -> int:
 
 def network_settings(task: str, numbers: int) -> dict[str, object]:
     settings: dict[str, object] = {}
-    if task in YES_OR_NO:
+    if task in BINARY_TASKS:
         settings |= {"model.input_dropout": 0.4, "model.fade": 1.0}
     if task == "regression" and numbers <= 40:
         settings |= {"model.bins": 32, "model.curves": 4}
@@ -44,7 +44,7 @@ def network_settings(task: str, numbers: int) -> dict[str, object]:
 
 
 def overrides(task: str, schema: Schema, rows: int, config: Config) -> list[str]:
-    """List the overrides for so many rows to fit and validate on. An experiment or a debug option keeps its own."""
+    """List the overrides for this many training and validation rows; none under an experiment or a debug option."""
     groups = config.groups
     if groups.get("experiment") or groups.get("debug"):
         return []

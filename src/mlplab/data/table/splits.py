@@ -1,4 +1,4 @@
-"""Splits that keep each group on one side, or the future out of the past."""
+"""Splits by group and by time."""
 
 from dataclasses import dataclass
 from typing import Self
@@ -12,12 +12,12 @@ from mlplab.tables.cells import tidy
 
 
 def group_keys(cells: pl.Series) -> pl.Series:
-    """Spellings such as 7 and 7.0, or Ann and ANN, are one group."""
+    """Normalise group labels, so that 7 and 7.0, or Ann and ANN, are one group."""
     return tidy(cells).str.to_lowercase().str.replace(r"^0*([0-9]+)(\.0*)?$", "$1")
 
 
 def number_groups(keys: pl.Series) -> np.ndarray:
-    """A row without a group is one of its own."""
+    """Number the groups from 0. A row without a group gets one of its own."""
     groups = keys.rank("dense").cast(pl.Int64).fill_null(0).to_numpy(writable=True) - 1
     blank = groups < 0
     groups[blank] = groups.max() + 1 + np.arange(blank.sum())
@@ -32,19 +32,19 @@ def _share(size: float, rows: np.ndarray, setting: str) -> float:
 
 @dataclass(frozen=True)
 class ByGroup:
-    """Whole groups are dealt like single rows, each under the rarest class that it holds."""
+    """A splitter that keeps each group on one side, stratified by the rarest class in the group."""
 
     groups: np.ndarray  # each row's group, numbered from 0
     strata: np.ndarray
     seed: int
 
-    def most_folds(self, rows: np.ndarray) -> int:
+    def max_folds(self, rows: np.ndarray) -> int:
         return len(np.unique(self.groups[rows]))
 
     def hold_out(self, rows: np.ndarray, size: float, setting: str) -> Split:
         if not size:
             return Split(rows, rows[:0])
-        groups, strata = self._dealt(rows, 2, setting)
+        groups, strata = self._groups_and_strata(rows, 2, setting)
         share = min(_share(size, rows, setting), 1 - 1 / len(groups))
         held = hold_out(groups, strata, share, self.seed, setting).val
         if not len(held):  # each group was the only one of its class
@@ -52,10 +52,10 @@ class ByGroup:
         return self._rows_of(held, rows)
 
     def folds(self, rows: np.ndarray, folds: int, size: float) -> list[Split]:
-        groups, strata = self._dealt(rows, folds, f"folds={folds}")
+        groups, strata = self._groups_and_strata(rows, folds, f"folds={folds}")
         return [self._rows_of(split.val, rows) for split in deal_folds(groups, strata, folds, self.seed)]
 
-    def _dealt(self, rows: np.ndarray, needed: int, setting: str) -> tuple[np.ndarray, np.ndarray]:
+    def _groups_and_strata(self, rows: np.ndarray, needed: int, setting: str) -> tuple[np.ndarray, np.ndarray]:
         groups = np.unique(self.groups[rows])
         if len(groups) < needed:
             raise UserError(
@@ -74,9 +74,9 @@ class ByGroup:
 
 @dataclass(frozen=True)
 class ByTime:
-    """Rows are held out from a moment on, and only earlier ones train. Rows of one moment stay together.
+    """A splitter that holds out the rows from some time on, and trains on earlier ones. Ties stay together.
 
-    With groups, a held-out row must also belong to a group that began after that moment.
+    With groups, a held-out row must also belong to a group that began after that time.
     """
 
     times: np.ndarray
@@ -90,14 +90,14 @@ class ByTime:
         np.minimum.at(first, groups, times)
         return cls(times, first[groups])
 
-    def most_folds(self, rows: np.ndarray) -> int:
+    def max_folds(self, rows: np.ndarray) -> int:
         return len(np.unique(self.starts[rows])) - 1
 
     def hold_out(self, rows: np.ndarray, size: float, setting: str) -> Split:
         return self._windows(rows, 1, _share(size, rows, setting), setting)[0] if size else Split(rows, rows[:0])
 
     def folds(self, rows: np.ndarray, folds: int, size: float) -> list[Split]:
-        """The held-out span in consecutive windows, each validating a member that trains on all before it."""
+        """Cut the held-out span into consecutive windows. Each validates a member that trains on all earlier rows."""
         return self._windows(rows, folds, _share(size, rows, "dataset.val_size"), f"folds={folds}")
 
     def _windows(self, rows: np.ndarray, count: int, share: float, setting: str) -> list[Split]:

@@ -6,7 +6,7 @@ from mlplab.analysis.trained_run import TrainedRun
 from mlplab.analysis.wording import number, score_table
 
 
-def result(run: TrainedRun) -> list[Block]:
+def scores(run: TrainedRun) -> list[Block]:
     result, table = run.result, score_table(run.result)
     if not result.test:
         return ["This run has no test rows.", *([table] if table.rows else [])]
