@@ -1,4 +1,4 @@
-"""Runs the real `mlplab` command in a process of its own, forked from one that has already imported Lightning."""
+"""Runs the real `mlplab` command in a process of its own, forked from one that has done the slow imports."""
 
 import json
 import multiprocessing
@@ -14,7 +14,11 @@ import pytest
 ROOT = Path(__file__).parent.parent
 _processes = multiprocessing.get_context("forkserver")
 _processes.set_forkserver_preload(
-    ["mlplab.training.train", "mlplab.training.fast.fallback", "mlplab.entry", "mlplab.data.iris", "harness"]
+    [
+        *("harness", "mlplab.entry", "mlplab.training.train", "mlplab.training.fast.fallback", "mlplab.sweeps.work"),
+        *("mlplab.data.iris", "mlplab.data.table.datamodule", "mlplab.analysis.report", "mlplab.inference.predictor"),
+        *("sklearn.ensemble", "jinja2", "networkx", "onnxscript.optimizer", "torch.onnx._internal.exporter._core"),
+    ]
 )
 
 
