@@ -131,6 +131,7 @@ def test_a_logger_given_as_a_trainer_flag_gets_every_curve(tmp_path):
 
 
 def test_a_logger_that_cannot_start_is_refused(tmp_path):
+    mlplab("train", *IRIS, "logger=wandb", "+logger.wandb.colour=1", cwd=tmp_path).refused("logger.wandb", "colour")
     faulty = ("logger=mlflow", "logger.mlflow.tracking_uri=pigeon://loft")
     mlplab("train", *IRIS, *faulty, cwd=tmp_path).refused("logger=mlflow", "tracking_uri")
     assert not list(tmp_path.glob("outputs/*"))

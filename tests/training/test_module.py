@@ -11,6 +11,7 @@ from lightning.pytorch import LightningModule, Trainer, seed_everything
 from lightning.pytorch.callbacks import EarlyStopping, LearningRateMonitor, ModelCheckpoint
 from lightning.pytorch.loggers import CSVLogger
 from lightning.pytorch.plugins import MixedPrecision
+from lightning.pytorch.tuner import Tuner
 from outside_parts import HERE, Balanced, Plain, loss, network
 from sklearn import metrics
 from torch import nn
@@ -20,6 +21,7 @@ from torch.utils.data import DataLoader, TensorDataset
 import mlplab
 from mlplab import FastMLPModule, MLPModule, UserError
 from mlplab.data import MNIST, Iris, Linear, Series, Table, Xor
+from mlplab.nn.losses import CrossEntropy
 from mlplab.nn.mlp import MLP
 from mlplab.training.schedules import cosine
 
@@ -197,3 +199,49 @@ def test_scaled_gradients_are_unscaled_before_they_are_clipped(folds):
         Trainer(**QUIET, max_steps=1, gradient_clip_val=0.01, plugins=plugins).fit(module, data)
         steps.append(float((nn.utils.parameters_to_vector(module.parameters()).detach() - before).norm()))
     assert steps == pytest.approx([0.01 * folds**0.5] * 2, rel=1e-2)
+
+
+@pytest.mark.parametrize("folds", [1, 3])
+def test_loaded_and_frozen_weights_survive_the_first_use(folds):
+    data, trainer, balanced = Iris(), Trainer(**QUIET, max_epochs=5), partial(CrossEntropy, class_weights="balanced")
+    trainer.fit(trained := MLPModule(data.schema, folds=folds), data)
+    copies = [MLPModule(data.schema, folds=folds) for _ in range(2)]
+    for copy in copies:
+        copy.load_state_dict(trained.state_dict())
+    assert trainer.test(copies[0], data) == trainer.test(trained, data)
+    with pytest.raises(UserError, match="datamodule=data"):  # a state dict has no preprocessing
+        Trainer(**QUIET).predict(copies[1], DataLoader(data.rows.inputs, 64))
+
+    module = MLPModule(data.schema, loss=balanced, folds=folds)
+    frozen = next(module.parameters()).requires_grad_(False).clone()
+    Trainer(**QUIET, max_epochs=1).fit(module, data)
+    assert next(module.parameters()).equal(frozen)
+
+
+def test_a_replaced_loss_is_the_one_that_trains():
+    data, module = Linear(), MLPModule(Linear().schema)
+    module.loss = own = nn.L1Loss()
+    Trainer(**QUIET, max_epochs=1).fit(module, data)
+    assert module.loss is own
+
+
+@pytest.mark.parametrize("kind", [MLPModule, FastMLPModule])
+def test_a_fit_without_an_end_stops_early_and_resumes_exactly(tmp_path, kind):
+    data = Iris()
+    stopping = EarlyStopping("val/loss", stopping_threshold=0.8)
+    (trainer := Trainer(**QUIET, max_epochs=-1, callbacks=stopping)).fit(module := kind(data.schema), data)
+    trainer.save_checkpoint(tmp_path / "stopped.ckpt")
+    longer = partial(Trainer, **QUIET, max_epochs=trainer.current_epoch + 2)
+    longer().fit(resumed := kind(data.schema), data, ckpt_path=tmp_path / "stopped.ckpt")
+    longer().fit(whole := kind(data.schema, seed=module.hparams.seed), data)
+    torch.testing.assert_close(resumed.state_dict(), whole.state_dict(), rtol=0, atol=0)
+    with pytest.raises(UserError, match="max_epochs"):
+        Trainer(**QUIET, max_epochs=-1).fit(kind(data.schema, scheduler=cosine), data)
+
+
+@pytest.mark.parametrize("kind", [MLPModule, FastMLPModule])
+def test_the_rate_that_the_tuner_finds_is_the_one_that_trains(tmp_path, kind):
+    data, trainer = Iris(batch_size=8), Trainer(**QUIET, max_epochs=5, default_root_dir=tmp_path)
+    found = Tuner(trainer).lr_find(module := kind(data.schema, seed=0), datamodule=data, num_training=30)
+    trainer.fit(module, data)
+    assert trainer.optimizers[0].param_groups[0]["lr"] == found.suggestion() != 1e-3

@@ -57,12 +57,25 @@ def test_stock_early_stopping_can_take_the_place_of_mlplabs(tmp_path):
     assert (result["execution"]["route"], result["epochs"]) == ("fast", own["epochs"])
     assert result["epochs"] == result["best_epochs"][0] + 2 < 50
     assert_same_weights(tmp_path / "own", tmp_path / "stock")
+    mlplab("train", f"resume={tmp_path / 'stock'}").ok()
+    assert record(tmp_path / "stock")["epochs"] == result["epochs"]
+    mlplab("train", f"resume={tmp_path / 'stock'}", "callbacks.early_stopping.patience=50").ok()
+    assert record(tmp_path / "stock")["epochs"] == 50
+
+
+def test_stock_callbacks_in_the_default_slots_keep_the_best_epoch_and_the_runs_checkpoints(tmp_path):
+    slots = {"early_stopping": "EarlyStopping", "checkpoint": "ModelCheckpoint"}
+    swapped = [f"callbacks.{slot}._target_=lightning.pytorch.callbacks.{name}" for slot, name in slots.items()]
+    result = train(tmp_path, *IRIS, *swapped, "callbacks.early_stopping.monitor=val/accuracy")
+    assert result["val"]["accuracy"] == pytest.approx(max(score for _, score in curve(tmp_path, "val/accuracy")))
+    assert (checkpoint(tmp_path)["epoch"], checkpoint(tmp_path, "best")["epoch"]) == (9, result["best_epochs"][0] - 1)
 
 
 @pytest.mark.parametrize(
     ("added", "route"),
     [
         (stock("ModelCheckpoint", monitor="val/f1", mode="max"), "fast"),
+        (stock("ModelCheckpoint", monitor="epoch", mode="max"), "fast"),
         (stock("LearningRateMonitor"), "fast"),
         (stock("LearningRateMonitor", logging_interval="epoch"), "fast"),
         (stock("EMAWeightAveraging", update_every_n_steps=0, update_starting_at_epoch=1), "fast"),
@@ -77,8 +90,19 @@ def test_stock_callbacks_keep_the_fast_route_unless_they_act_on_steps(tmp_path, 
     assert len(list(tmp_path.glob("checkpoints/*.ckpt"))) == 2 + ("ModelCheckpoint" in added[0])
 
 
-def test_a_monitor_that_nothing_logs_is_refused(tmp_path):
-    mlplab("train", *IRIS, *stock("EarlyStopping", monitor="val_loss"), cwd=tmp_path).refused("val_loss", "val/loss")
+@pytest.mark.parametrize(
+    ("overrides", "words"),
+    [
+        (stock("EarlyStopping", monitor="val_loss"), ["val_loss", "val/loss"]),
+        ([*stock("EarlyStopping", monitor="val/loss"), "dataset.val_size=0"], ["val/loss", "not logged"]),
+        ([*stock("EMAWeightAveraging"), "trainer=ddp"], ["EMAWeightAveraging", "devices=1"]),
+        ([*stock("StochasticWeightAveraging", swa_lrs=0.1), "folds=2", "model.norm=batch"], ["BatchNorm", "folds=1"]),
+        (["logger=null"], ["logger=none"]),
+        (["logger=[csv,tensorbord]"], ["Did you mean tensorboard?"]),
+    ],
+)
+def test_what_cannot_work_is_refused(tmp_path, overrides, words):
+    mlplab("train", *IRIS, *overrides, cwd=tmp_path).refused(*words)
 
 
 def test_a_callbacks_state_is_loaded_or_named_and_never_called_damage(tmp_path):

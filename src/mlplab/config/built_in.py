@@ -66,5 +66,5 @@ class AugmentArguments(TypedDict, total=False):
 
 class CallbackArguments(TypedDict, total=False):
     monitor: str | None
-    patience: Count | None
+    patience: Annotated[Count | None, wanted("a whole number from 1, or null")]
     min_delta: NonNegative

@@ -121,3 +121,9 @@ def plain_errors() -> Iterator[None]:
         yield
     except (HydraException, OmegaConfBaseException, YAMLError) as error:
         raise UserError(explain(error, CONF)) from error
+    except ValueError as error:
+        if "Config group override" not in str(error):
+            raise
+        raise UserError(
+            "A config group takes the name of an option. To turn one off, use none: logger=none."
+        ) from error

@@ -28,13 +28,14 @@ def explain(error: Exception, conf: Path) -> str:
     if isinstance(error, OverrideParseException) and not re.match(r"[^=]+=", error.override):
         as_file = f" For a file: dataset=table dataset.path={error.override}" if Path(error.override).is_file() else ""
         return f"{error.override} is not a setting. {HOW_TO_SET}{as_file}"
-    if isinstance(error, MissingConfigException) and error.options and error.missing_cfg_file:
-        group, _, option = error.missing_cfg_file.rpartition("/")
+    if isinstance(error, MissingConfigException) and "/" in (error.missing_cfg_file or ""):
+        group, _, option = str(error.missing_cfg_file).rpartition("/")
         if group == "hydra/launcher" and option in ("submitit_slurm", "submitit_local"):
             return f"This needs submitit. {how_to_install('slurm')}"
         if (own := Path("conf", group, f"{option}.yaml")).exists():
             return f"There is no built-in {group} called {option}. To use {own}, add --config-dir conf."
-        return f"There is no {group} called {option}. {suggest(option, error.options)}"
+        options = error.options or sorted(file.stem for file in (conf / group).glob("*.yaml"))  # none within a list
+        return f"There is no {group} called {option}. {suggest(option, options)}"
     if found := re.search(r"Ambiguous value for argument '(.+?)=(.*)'", text):
         return f"{found[1]}={found[2]} is ambiguous. For a list write {found[1]}=[{found[2]}]; for a sweep add -m."
     if found := re.match(r"In '(.+?)': Could not override '(\w+)@", text):

@@ -32,6 +32,8 @@ def resumed(config: Config, overrides: Sequence[str]) -> tuple[Config, RunFolder
             target[parent] = target.get(parent) or dict(source)
             target = target[parent]
         target[name] = source.get(name)
+    if "logger" in map(key_of, overrides):
+        stored["groups"]["logger"] = config.groups.get("logger", ",".join(config.logger))
     return parse_config(stored), folder
 
 

@@ -110,6 +110,9 @@ class DataModule(LightningDataModule):
     def teardown(self, stage: str | None = None) -> None:
         self.prepared = None  # it may hold the device's memory
 
+    def on_exception(self, exception: BaseException) -> None:
+        self.prepared = None
+
     def train_dataloader(self) -> TrainLoader:
         return TrainLoader(self.prepared_data(), self.batch_size, self._running_trainer())
 

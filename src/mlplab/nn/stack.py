@@ -33,6 +33,14 @@ class Stack(nn.Module):
     def _tensors(self) -> State:
         return {**dict(self.members.named_parameters()), **dict(self.members.named_buffers())}
 
+    def update_originals(self) -> None:
+        """Copy each member's weights, and which of them learn, back to the module that it came from."""
+        state = self.members.state_dict()
+        for member, module in enumerate(self.originals):
+            module.load_state_dict({name: value[member] for name, value in state.items()})
+            for own, stacked in zip(module.parameters(), self.members.parameters(), strict=True):
+                own.requires_grad_(stacked.requires_grad)
+
     def _call(self, tensors: State, *inputs: Tensor) -> Tensor:
         return functional_call(self.members, tensors, inputs) if tensors else self.members(*inputs)
 

@@ -26,13 +26,14 @@ class RunResult:
     execution: dict[str, Any] = field(default_factory=dict)  # route, device, precision, threads
     data_hash: str | None = None
     versions: dict[str, str] = field(default_factory=dict)
+    format_version: int = 2  # of the run folder
 
     def to_json(self) -> str:
         return json.dumps(asdict(self), indent=2, ensure_ascii=False) + "\n"
 
     @classmethod
     def from_json(cls, text: str) -> Self:
-        return cls(**json.loads(text))
+        return cls(**{"format_version": 1, **json.loads(text)})
 
 
 def defined(scores: Scores) -> Scores:

@@ -92,8 +92,6 @@ def train_stack(
     try:
         return train(stack, [ProgressReporter(report), *callbacks])
     finally:
-        for data in _datamodule_cache.values():
-            data.prepared = None  # a fit that failed still holds its features
         gc.collect()  # a Trainer and its tensors are held in cycles
 
 

@@ -1,36 +1,33 @@
 """From the config to the DataModule, the module and the Trainer. Nothing here writes a file."""
 
+import pickle
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING, Any, cast
 
 from lightning.pytorch import Callback, Trainer
-from lightning.pytorch.callbacks import Checkpoint, EarlyStopping, ProgressBar, StochasticWeightAveraging
 from lightning.pytorch.plugins.environments import ClusterEnvironment, LightningEnvironment
-from torch import nn
 
 from mlplab.config.composing import CommandLine
 from mlplab.config.schema import Config, DatasetConfig, SpeedConfig
 from mlplab.data.base import DataModule
-from mlplab.errors import UserError, suggest
+from mlplab.errors import UserError
 from mlplab.runs.own_code import locate
 from mlplab.runs.saved_model import check_saveable
-from mlplab.training.callbacks import MemberEarlyStopping, RunCheckpoint
-from mlplab.training.callbacks.best_weights import BestWeights
+from mlplab.training.callbacks import RunCheckpoint
+from mlplab.training.callbacks.build import SWITCHES
 from mlplab.training.checkpoints import AtomicCheckpointIO
 from mlplab.training.hardware import Hardware
 from mlplab.training.job import Job
 from mlplab.training.module import MLPModule
-from mlplab.training.parts import blamed_on, build, is_outside, nested, part_of, refuse_unknown
+from mlplab.training.parts import blamed_on, build, nested, part_of, refuse_unknown
 from mlplab.training.run_log import LogInOtherProcesses
 from mlplab.training.sanity import check_members
 from mlplab.training.scoring import Metrics
 
 if TYPE_CHECKING:
     from mlplab.training.fast.module import FastMLPModule
-
-SWITCHES = {Checkpoint: "enable_checkpointing", ProgressBar: "enable_progress_bar"}
 
 
 def build_datamodule(dataset: DatasetConfig) -> DataModule:
@@ -115,37 +112,7 @@ def choose_route(config: Config, module: MLPModule, trainer: Trainer, data: Data
     return reason
 
 
-def build_callbacks(jobs: Sequence[Job], module: MLPModule) -> list[Callback]:
-    """Build the `callbacks` group, behind a BestWeights that follows its early stopping."""
-    config = jobs[0].config
-    callbacks: list[Callback] = []
-    switched_off = tuple(kind for kind, flag in SWITCHES.items() if config.trainer.to_dict().get(flag) is False)
-    for name, section in config.callbacks.items():
-        if section:
-            offered = {"config": config, "folders": [job.folder for job in jobs]} if section.is_from("mlplab") else {}
-            callback = build(section, f"callbacks.{name}", **offered)
-            if not isinstance(callback, Callback):
-                raise UserError(f"callbacks.{name} must name a Lightning callback, not a {type(callback).__name__}.")
-            if not isinstance(callback, switched_off):
-                callbacks.append(callback)
-
-    logged = [f"{split}/{name}" for split in ("val", "train") for name in ("loss", *module.curves)]
-    if not any(map(is_outside, callbacks)):  # which may log further names
-        for monitor in {getattr(callback, "monitor", None) for callback in callbacks} - {None, "", *logged}:
-            raise UserError(f"A callback monitors {monitor}, which is not logged. {suggest(str(monitor), logged)}")
-    stopping = [callback for callback in callbacks if isinstance(callback, EarlyStopping)]
-    if any(isinstance(callback, StochasticWeightAveraging) for callback in callbacks):
-        if module.stacked and any(isinstance(layer, nn.BatchNorm1d) for layer in module.modules()):
-            raise UserError("StochasticWeightAveraging cannot update BatchNorm in folds. Use folds=1, or another norm.")
-        # Its average exists only after the last epoch.
-        return [BestWeights(), *(callback for callback in callbacks if not isinstance(callback, MemberEarlyStopping))]
-    for callback in stopping:
-        if callback.monitor in logged and callback.monitor.startswith("val/"):
-            return [BestWeights(callback.monitor, callback.mode, callback.min_delta), *callbacks]
-    return [BestWeights(), *callbacks]
-
-
-def build_trainer(job: Job, data: DataModule, callbacks: Sequence[Callback], hardware: Hardware) -> Trainer:
+def build_trainer(job: Job, callbacks: Sequence[Callback], hardware: Hardware, validates: bool) -> Trainer:
     """Build the Trainer without loggers, which write files as they start."""
     section = job.config.trainer
     flags = section.to_dict()
@@ -163,7 +130,7 @@ def build_trainer(job: Job, data: DataModule, callbacks: Sequence[Callback], har
     plugins = [AtomicCheckpointIO(), *filter(None, [flags.get("plugins")])]
     if not any(isinstance(plugin, ClusterEnvironment) for plugin in plugins):
         plugins.append(LightningEnvironment())  # a run starts its own processes, whatever Slurm's variables say
-    if not len(data.prepared_data().folds[0].val):
+    if not validates:
         flags["limit_val_batches"] = 0
     defaults: dict[str, Any] = {
         "default_root_dir": job.folder.path,
@@ -181,6 +148,17 @@ def build_trainer(job: Job, data: DataModule, callbacks: Sequence[Callback], har
     }
     with blamed_on("trainer"):
         trainer = Trainer(**(defaults | flags | own))
-    if trainer.strategy.launcher and not any(isinstance(callback, RunCheckpoint) for callback in callbacks):
-        raise UserError("Several processes hand back their weights in a checkpoint. Leave checkpoints on.")
+    if trainer.strategy.launcher:
+        _check_for_spawning(callbacks)
     return trainer
+
+
+def _check_for_spawning(callbacks: Sequence[Callback]) -> None:
+    if not any(isinstance(callback, RunCheckpoint) for callback in callbacks):
+        raise UserError("Several processes hand back their weights in a checkpoint. Leave checkpoints on.")
+    for callback in callbacks:
+        try:
+            pickle.dumps(callback)
+        except (pickle.PicklingError, AttributeError, TypeError):
+            name = type(callback).__name__
+            raise UserError(f"{name} cannot be sent to other processes. Drop it, or use trainer.devices=1.") from None

@@ -15,7 +15,7 @@ from mlplab.data.seeding import derive_seed, seed_globally
 from mlplab.errors import UserError
 from mlplab.nn.model import Blueprint, Member, Part
 from mlplab.nn.scaling import Scaler
-from mlplab.nn.stack import State, stack
+from mlplab.nn.stack import Stack, State, stack
 from mlplab.training.parts import outside_name
 
 USE_DATAMODULE = "Pass the DataModule itself, as datamodule=data."
@@ -27,16 +27,18 @@ class Ensemble:
     It is no nn.Module, so preprocessors and heads stay on the CPU in float64, out of reach of weight averaging.
     """
 
-    def __init__(self, blueprint: Blueprint, loss: Part, seeds: Sequence[int], folds: int) -> None:
+    def __init__(self, blueprint: Blueprint, loss: Part, seed: int | Sequence[int], folds: int) -> None:
+        if folds < 1:
+            raise UserError(f"folds={folds} is not allowed. Use a whole number from 1.")
         self.blueprint, self.folds = blueprint, folds
-        self.seeds = [derive_seed("fold", seed, fold) if fold else seed for seed in seeds for fold in range(folds)]
+        self.seeds = member_seeds(seed, folds)
         self.runs = [range(first, first + folds) for first in range(0, len(self.seeds), folds)]
         self.members: list[Member] = []
         self.losses: list[nn.Module] = []
         self.fitted = False  # whether the preprocessing has seen training rows
         with isolate_rng(include_cuda=False):
-            for seed in self.seeds:
-                seed_globally(seed)
+            for own_seed in self.seeds:
+                seed_globally(own_seed)
                 self._add_member(loss)
 
     @property
@@ -58,6 +60,14 @@ class Ensemble:
         networks = [member.network for member in self.members]
         sequential = bool(outside_name(networks[0], self.losses[0]))
         return stack(networks, sequential), stack(self.losses, sequential)
+
+    def follow(self, network: nn.Module, loss: nn.Module) -> None:
+        """Give the members what the module has now: a user may have loaded, frozen or replaced its parts."""
+        if len(self.members) == 1:
+            self.members[0].network, self.losses[0] = network, loss
+        for part in (network, loss):
+            if isinstance(part, Stack):
+                part.update_originals()
 
     def prepare(self, datamodules: Sequence[DataModule]) -> PreparedData:
         """Split each run's DataModule into folds. Preprocessing is fitted on them, unless it has been already."""
@@ -98,7 +108,7 @@ class Ensemble:
     def owns(self, data: PreparedData | None) -> bool:
         return data is not None and data.folds[0].preprocessor is self.members[0].preprocessor
 
-    def accept(self, data: PreparedData | None) -> None:
+    def accept(self, data: PreparedData | None, fitting: bool) -> None:
         """Check a loader that the Trainer was given directly: one of a DataModule, or with `None` one of raw rows."""
         if self.owns(data) or (data is None and self.fitted):
             return
@@ -106,7 +116,7 @@ class Ensemble:
             raise UserError(f"Several members need their own splits. {USE_DATAMODULE}")
         member = self.members[0]
         if data is None:
-            if not isinstance(member.preprocessor, Scaler):  # which, unfitted, leaves rows as they are
+            if not (fitting and isinstance(member.preprocessor, Scaler)):  # which, unfitted, leaves rows as they are
                 raise UserError(f"The preprocessing has not been fitted. {USE_DATAMODULE}")
             self.fitted = True
         elif not self.fitted and type(data.folds[0].head) is type(member.head):
@@ -126,6 +136,11 @@ class Ensemble:
         member, loss = copy.deepcopy((self.members[number], self.losses[number]))
         nn.ModuleDict({"network": member.network, "loss": loss}).cpu().load_state_dict(state)
         return member.eval(), loss.eval()
+
+
+def member_seeds(seed: int | Sequence[int], folds: int) -> list[int]:
+    seeds = [seed] if isinstance(seed, int) else seed
+    return [derive_seed("fold", own, fold) if fold else own for own in seeds for fold in range(folds)]
 
 
 def preprocessing(member: Member | Fold) -> nn.Module:

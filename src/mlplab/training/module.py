@@ -1,8 +1,10 @@
 """The one LightningModule. The head, the loss and the metrics know the task; it does not."""
 
 import json
+import math
 import os
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -16,14 +18,14 @@ from mlplab.data.base import DataModule
 from mlplab.data.folds import Augment, Batch
 from mlplab.data.loaders import EvalLoader, TrainLoader, training_progress
 from mlplab.data.seeding import derive_seed, seed_globally
-from mlplab.errors import UserError
+from mlplab.errors import UserError, suggest
 from mlplab.nn.model import Blueprint, Model, average
-from mlplab.nn.stack import State, call_member, select_member, stack_states
+from mlplab.nn.stack import Stack, State, call_member, select_member, stack_states
 from mlplab.runs.result import Scores
 from mlplab.runs.saved_model import check_saveable, save_model
 from mlplab.tables.schema import Schema
 from mlplab.training import hyperparameters
-from mlplab.training.ensemble import Ensemble, preprocessing, preprocessing_state
+from mlplab.training.ensemble import Ensemble, member_seeds, preprocessing, preprocessing_state
 from mlplab.training.hyperparameters import Code, PartLike, as_part, to_plain
 from mlplab.training.optimization import Optimization, clip_gradients, realign_schedule
 from mlplab.training.scoring import EpochOutputs, Metrics, mean_scores, prefixed, score, score_member
@@ -71,8 +73,10 @@ class MLPModule(LightningModule):
         }
         if curves is None:
             curves = list(self.metrics)[: 1 if metrics is None else None]
+        for name in set(curves) - {"loss", *self.metrics}:
+            raise UserError(f"curves names {name}, which is not a metric. {suggest(name, self.metrics)}")
         self.curves: Metrics = {name: self.metrics[name] for name in curves if name != "loss"}
-        seeds = torch.as_tensor(torch.randint(2**31, ()) if seed is None else seed)
+        seed = torch.as_tensor(torch.randint(2**31, ()) if seed is None else seed).tolist()
         self.save_hyperparameters(
             {
                 **{keyword: to_plain(part) for keyword, part in parts.items() if keyword != "preprocessor"},
@@ -80,14 +84,14 @@ class MLPModule(LightningModule):
                 "curves": list(self.curves),
                 "scheduler_interval": scheduler_interval,
                 "folds": int(folds),
-                "seed": seeds.tolist(),
+                "seed": seed,
                 "lr_factors": list(map(float, lr_factors)),
             }
         )
         self._schema_json = json.dumps(schema.to_json())
 
         blueprint = Blueprint(schema, parts["preprocessor"], parts["network"], parts["head"])
-        self.ensemble = Ensemble(blueprint, parts["loss"], seeds.reshape(-1).tolist(), folds)
+        self.ensemble = Ensemble(blueprint, parts["loss"], self.hparams["seed"], folds)
         self.network, self.loss = self.ensemble.stacks()
         member_factors = [factor for factor in lr_factors for _ in range(folds)]
         self.optimization = Optimization(parts["optimizer"], parts.get("scheduler"), scheduler_interval, member_factors)
@@ -116,15 +120,20 @@ class MLPModule(LightningModule):
     def prepare(self, *datamodules: DataModule) -> None:
         """Fit the preprocessing, on one DataModule or on one for each seed. The first then serves all their folds."""
         first_time = not self.ensemble.fitted
+        self.ensemble.follow(self.network, self.loss)
         prepared = self.ensemble.prepare(datamodules * (len(self.ensemble.runs) // len(datamodules)))
         prepared.augment = self.augment
         datamodules[0].prepared = prepared
-        if first_time:  # the networks and losses may have changed, on seeing their rows
-            self.network, self.loss = self.ensemble.stacks()
+        for name, part in (("network", self.network), ("loss", self.loss)):
+            if first_time and isinstance(part, Stack) and hasattr(part.members, "prepare"):  # its members have changed
+                setattr(self, name, Stack(part.originals, part.sequential))
 
     def setup(self, stage: str) -> None:
+        if self.trainer.precision.endswith("-true") and self.trainer.precision != "32-true":
+            raise UserError("An MLPModule keeps its weights in float32. Use precision 32-true, or a mixed one.")
         data = self.trainer.datamodule  # type: ignore[attr-defined]
         if not isinstance(data, DataModule):
+            self.ensemble.follow(self.network, self.loss)
             return
         if not self.ensemble.owns(data.prepared):
             self.prepare(data)
@@ -133,7 +142,8 @@ class MLPModule(LightningModule):
             data.prepared_data().dtype = torch.bfloat16
 
     def _accept(self, loader: object) -> None:
-        self.ensemble.accept(loader.data if isinstance(loader, TrainLoader | EvalLoader) else None)
+        data = loader.data if isinstance(loader, TrainLoader | EvalLoader) else None
+        self.ensemble.accept(data, fitting=self.trainer.state.fn == "fit")
 
     def _preprocessed(self, batch: Any, loader: object) -> Batch:
         """Preprocess the raw rows of any loader but a DataModule's."""
@@ -245,12 +255,26 @@ class MLPModule(LightningModule):
 
     # Optimization
 
+    @property
+    def lr(self) -> float | None:
+        """The optimizer's rate, under the name that Lightning's Tuner sets."""
+        return self.optimization.optimizer.settings.get("lr")
+
+    @lr.setter
+    def lr(self, rate: float) -> None:
+        optimizer = self.optimization.optimizer
+        self.optimization.optimizer = replace(optimizer, settings={**optimizer.settings, "lr": float(rate)})
+        self.hparams["optimizer"] = to_plain(self.optimization.optimizer)
+
     def total_steps(self) -> int:
-        return int(self.trainer.estimated_stepping_batches)
+        if math.isinf(steps := self.trainer.estimated_stepping_batches) or steps < 0:
+            raise UserError("This schedule needs the length of the run. Set the Trainer's max_epochs or max_steps.")
+        return int(steps)
 
     def configure_optimizers(self) -> Any:
         interval, epochs = self.optimization.scheduler_interval, self.trainer.max_epochs or -1
-        length = epochs if interval == "epoch" and epochs > 0 else self.total_steps()
+        by_steps = self.optimization.spans_the_run and not (interval == "epoch" and epochs > 0)
+        length = self.total_steps() if by_steps else epochs
         optimizer, scheduler = self.optimization.build(self.network, self.loss, length)
         schedule: dict[str, Any] = {"scheduler": scheduler, "interval": interval}
         if isinstance(scheduler, ReduceLROnPlateau):
@@ -285,6 +309,8 @@ class MLPModule(LightningModule):
             for at, member in enumerate(self.ensemble.members):
                 preprocessing(member).load_state_dict(self.member_state(at, state))
             self.ensemble.fitted = True
+            self.hparams["seed"] = seed = checkpoint["hyper_parameters"]["seed"]  # so that batches go on in order
+            self.ensemble.seeds[:] = member_seeds(seed, self.ensemble.folds)
 
     def member_state(self, member: int, state: State) -> State:
         """Copy one member's part of a state dict of this module."""
@@ -295,6 +321,7 @@ class MLPModule(LightningModule):
         if not self.ensemble.fitted:
             raise UserError("This module has not been trained. Fit it, or load a checkpoint.")
         check_saveable(self.ensemble.blueprint)
+        self.ensemble.follow(self.network, self.loss)
         state, count = self.state_dict(), len(self.ensemble.members)
         members = [self.ensemble.extract(at, self.member_state(at, state))[0] for at in range(count)]
         save_model(Path(folder), Model(self.ensemble.blueprint, members), self.metrics)

@@ -10,6 +10,7 @@ from torch import Tensor, nn
 from torch.optim import Optimizer
 from torch.optim.lr_scheduler import LambdaLR, LRScheduler
 
+from mlplab.errors import UserError
 from mlplab.nn.model import Part
 from mlplab.nn.stack import unwrap
 
@@ -22,8 +23,10 @@ class Optimization:
     lr_factors: Sequence[float] = ()  # each member's share of the optimizer's rate
 
     def __post_init__(self) -> None:
-        spans_the_run = self.scheduler and "total_steps" in inspect.signature(self.scheduler.make).parameters
-        self.scheduler_interval = self.scheduler_interval or ("step" if spans_the_run else "epoch")
+        self.spans_the_run = self.scheduler and "total_steps" in inspect.signature(self.scheduler.make).parameters
+        self.scheduler_interval = self.scheduler_interval or ("step" if self.spans_the_run else "epoch")
+        if self.scheduler_interval not in ("step", "epoch"):
+            raise UserError(f"scheduler_interval={self.scheduler_interval} is not allowed. Use step or epoch.")
 
     def build(self, network: nn.Module, loss: nn.Module, total_steps: int) -> tuple[Optimizer, LRScheduler | None]:
         own = list(loss.parameters())

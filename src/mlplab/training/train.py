@@ -7,7 +7,8 @@ from lightning.pytorch import Callback
 from mlplab.interrupts import raising_interrupts
 from mlplab.runs.result import RunResult
 from mlplab.runs.saved_model import save_model
-from mlplab.training.build import build_callbacks, build_datamodules, build_module, build_trainer
+from mlplab.training.build import build_datamodules, build_module, build_trainer
+from mlplab.training.callbacks.build import build_callbacks
 from mlplab.training.evaluation import BestModel, calibrate, test, validate
 from mlplab.training.hardware import choose_hardware
 from mlplab.training.job import Job
@@ -29,7 +30,9 @@ def train(
         module = build_module([job.config for job in jobs], datamodules)
         folds = data.prepared_data().folds
         hardware = choose_hardware(jobs[0].config, module, data)
-        trainer = build_trainer(jobs[0], data, [*build_callbacks(jobs, module), *callbacks, recorder.state], hardware)
+        validates = len(folds[0].val) > 0
+        callbacks = [*build_callbacks(jobs, module, validates), *callbacks, recorder.state]
+        trainer = build_trainer(jobs[0], callbacks, hardware, validates)
 
         with recorder.recording(trainer, module, hardware):  # nothing is written before this line
             with recorder.fitting():

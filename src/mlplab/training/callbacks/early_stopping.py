@@ -41,5 +41,5 @@ class MemberEarlyStopping(EarlyStopping):
         best.stop(trainer, {member for member, is_done in enumerate(done) if is_done})
 
     def state_dict(self) -> dict[str, Any]:
-        """Store nothing. Lightning would restore the old patience over a resumed run's new one."""
+        """Store nothing, since BestWeights has the counts."""
         return {}

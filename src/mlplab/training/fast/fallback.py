@@ -32,6 +32,10 @@ MODULE_HOOKS = (
     *("configure_optimizers", "configure_gradient_clipping", "configure_callbacks", "forward", "loss_and_outputs"),
 )
 TRACEABLE_OPTIMIZERS = (torch.optim.SGD, torch.optim.Adam, torch.optim.AdamW)  # fused, and their state starts at zero
+LOOP_CHANGERS = (  # from hooks that are not per step
+    *(callbacks.BaseFinetuning, callbacks.GradientAccumulationScheduler),
+    *(callbacks.BatchSizeFinder, callbacks.LearningRateFinder),
+)
 PRIVATE_STATE = attrgetter(
     "fit_loop._skip_backward",
     "fit_loop.epoch_loop._results",
@@ -101,8 +105,7 @@ def _callback_reason(callback: Callback) -> str | None:
             base = callbacks.LearningRateMonitor
     elif isinstance(callback, callbacks.EMAWeightAveraging) and callback.update_every_n_steps <= 0:
         base = callbacks.WeightAveraging
-    changes_loop = isinstance(callback, callbacks.BaseFinetuning | callbacks.GradientAccumulationScheduler)
-    if changes_loop or _overridden(callback, base, STEP_HOOKS):
+    if isinstance(callback, LOOP_CHANGERS) or _overridden(callback, base, STEP_HOOKS):
         return f"the callback {type(callback).__name__}, which acts on steps"
     return None
 

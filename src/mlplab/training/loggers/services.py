@@ -49,5 +49,7 @@ def wandb_logger(save_dir: str, run_name: str, **settings: Any) -> WandbLogger:
 def _starting(name: str, cure: str) -> Iterator[None]:
     try:
         yield
+    except TypeError:  # an unknown setting, which is reported as one
+        raise
     except Exception as error:
         raise UserError(f"logger={name} could not start: {first_line(error).rstrip('.')}. {cure}") from error
