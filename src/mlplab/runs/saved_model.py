@@ -17,7 +17,7 @@ from mlplab.runs import atomic, registry
 from mlplab.runs.folder import DESCRIPTION, RunFolder
 from mlplab.tables.schema import Schema
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 WEIGHTS = "weights.safetensors"
 PARTS = ("preprocessor", "network", "head")
 

@@ -21,6 +21,7 @@ from mlplab.tables.schema import Column, Kind, Schema, Series
 from mlplab.tables.windows import lagged
 
 UNSEEN = -1.0
+MARGIN = 0.25  # of a column's training range: a value further out than this counts as outside it
 
 Cells = dict[Column, pl.Series]
 
@@ -29,6 +30,7 @@ Cells = dict[Column, pl.Series]
 class Encoded:
     values: np.ndarray  # float64 [rows, inputs], NaN where blank or infinite
     unknown: dict[str, int]  # by column, the count of cells whose category was unseen or rare in training
+    outside: dict[str, int]  # and of those that are infinite, or lie well outside the training range
 
 
 def encode_inputs(schema: Schema, frame: pl.DataFrame, notation: Notation | None = None) -> Encoded:
@@ -37,14 +39,23 @@ def encode_inputs(schema: Schema, frame: pl.DataFrame, notation: Notation | None
     if schema.series and not match_names([schema.inputs[0].name], frame.columns):
         values = _windows(schema, schema.series, frame, notation)
     else:
-        values = encode_columns(schema.inputs, frame, notation)
+        values = _encode_with_infinities(schema.inputs, frame, notation)
     notation.rows_before += frame.height
-    unknown = {}
+    unknown, outside = {}, count_outside(schema.inputs, values)
+    values[np.isinf(values)] = np.nan
     for at, column in enumerate(schema.inputs):
         if column.kind in ("category", "boolean") and (unseen := values[:, at] == UNSEEN).any():
             values[unseen, at] = len(column.categories) if column.kind == "category" else np.nan
             unknown[column.name] = int(unseen.sum())
-    return Encoded(values, unknown)
+    return Encoded(values, unknown, outside)
+
+
+def count_outside(columns: Sequence[Column], values: np.ndarray) -> dict[str, int]:
+    """Count, by column, the encoded values that are infinite or lie well outside the training range."""
+    widest = np.finfo(np.float64).max / 4
+    low, high = np.array([column.bounds or (-widest, widest) for column in columns]).reshape(-1, 2).T
+    counts = ((values < low - MARGIN * (high - low)) | (values > high + MARGIN * (high - low))).sum(0)
+    return {columns[at].name: int(counts[at]) for at in np.flatnonzero(counts)}
 
 
 def encode_targets(schema: Schema, frame: pl.DataFrame, notation: Notation | None = None) -> np.ndarray:
@@ -69,7 +80,13 @@ def select(frame: pl.DataFrame, columns: Sequence[Column]) -> list[pl.Series]:
 
 
 def encode_columns(columns: Sequence[Column], frame: pl.DataFrame, notation: Notation) -> np.ndarray:
-    """Encode the columns, with `UNSEEN` for unknown categories."""
+    """Encode the columns, with `UNSEEN` for unknown categories and NaN for infinities."""
+    values = _encode_with_infinities(columns, frame, notation)
+    values[np.isinf(values)] = np.nan
+    return values
+
+
+def _encode_with_infinities(columns: Sequence[Column], frame: pl.DataFrame, notation: Notation) -> np.ndarray:
     values = np.empty((len(columns), frame.height)).T  # each column is contiguous
     given = select(frame, columns)
 
@@ -81,7 +98,6 @@ def encode_columns(columns: Sequence[Column], frame: pl.DataFrame, notation: Not
         values[:, position[column.name]] = codes(column, cells)
     for column, read in chain(_number_columns(of_kind("number"), notation), _date_columns(of_kind("date"), notation)):
         values[:, position[column.name]] = read.to_numpy()
-    values[np.isinf(values)] = np.nan
     return values
 
 

@@ -1,7 +1,9 @@
 """The schema of a model's raw rows. It is saved with the model, so it holds plain data only."""
 
+import json
 from collections.abc import Iterable, Mapping
 from dataclasses import asdict, dataclass
+from functools import cached_property
 from typing import Any, Literal, Self
 
 Kind = Literal["number", "category", "boolean", "date"]
@@ -24,10 +26,11 @@ class Column:
     first_year: int | None = None  # the pivot for two-digit years
     in_thousands: bool = False  # its numbers were whole and reached 1000
     usual_percent: float = 0.0  # the median absolute value of its percentages
+    bounds: tuple[float, ...] = ()  # the lowest and highest value of a number or date in training
 
     @classmethod
     def from_json(cls, stored: Mapping[str, Any]) -> Self:
-        lists = ("categories", "words", "aliases", "blanks")
+        lists = ("categories", "words", "aliases", "blanks", "bounds")
         return cls(**{**stored, **{key: tuple(stored.get(key, ())) for key in lists}})
 
 
@@ -64,6 +67,10 @@ class Schema:
     def classes(self) -> tuple[str, ...]:
         """The labels in the order of their codes; empty for a numeric target. Of two, the second is the positive."""
         return self.targets[0].categories
+
+    @cached_property
+    def json_text(self) -> str:
+        return json.dumps(self.to_json())
 
     def to_json(self) -> dict[str, Any]:
         return asdict(self)

@@ -88,7 +88,6 @@ class MLPModule(LightningModule):
                 "lr_factors": list(map(float, lr_factors)),
             }
         )
-        self._schema_json = json.dumps(schema.to_json())
 
         blueprint = Blueprint(schema, parts["preprocessor"], parts["network"], parts["head"])
         self.ensemble = Ensemble(blueprint, parts["loss"], self.hparams["seed"], folds)
@@ -300,7 +299,10 @@ class MLPModule(LightningModule):
     # Saving
 
     def on_save_checkpoint(self, checkpoint: dict[str, Any]) -> None:
-        fitted = {"schema": self._schema_json, "preprocessor": to_plain(self.ensemble.blueprint.preprocessor)}
+        fitted = {
+            "schema": self.ensemble.blueprint.schema.json_text,
+            "preprocessor": to_plain(self.ensemble.blueprint.preprocessor),
+        }
         checkpoint["hyper_parameters"] = {**checkpoint["hyper_parameters"], **fitted}  # too long for a logger
         checkpoint["preprocessing"] = stack_states(list(map(preprocessing_state, self.ensemble.members)))
 
