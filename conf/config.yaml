@@ -27,7 +27,7 @@ seed: 0  # initial weights, batch order, dropout and augmentation; never the spl
 folds: 1  # more than 1 cross-validates, and saves the members as one ensemble
 resume: null  # a run folder to continue
 report: true  # a single run ends with report.html; `mlplab report RUN` builds it later
-calibrate: false  # true fits a temperature on the validation or out-of-fold rows, and keeps it where it helps
+calibrate: true  # fits a temperature on the validation or out-of-fold rows, and keeps it where it helps
 
 # Binary tasks decide at 0.5. Or: threshold=0.3, threshold=f1, or one of these aims, met on the validation rows.
 threshold:

@@ -31,7 +31,6 @@ dataset:
   batch_size: 256
 
 folds: 5
-calibrate: true
 
 trainer:
   max_epochs: 40

@@ -9,6 +9,8 @@ defaults:
   - override /augment: none
   - override /callbacks: all_epochs
 
+calibrate: false
+
 dataset:
   batch_size: 32
 

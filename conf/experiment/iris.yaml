@@ -9,6 +9,8 @@ defaults:
   - override /augment: none
   - override /callbacks: patience_10
 
+calibrate: false
+
 dataset:
   batch_size: 32
   val_size: 0.1

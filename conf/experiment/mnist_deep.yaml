@@ -9,6 +9,8 @@ defaults:
   - override /augment: none
   - override /callbacks: best_accuracy
 
+calibrate: false
+
 dataset:
   batch_size: 64
 

@@ -6,7 +6,7 @@ import yaml
 from harness import mlplab, train
 
 from mlplab import load
-from mlplab.config.schema import Config
+from mlplab.config.composing import CommandLine
 from mlplab.data.table import recipe as table_recipe
 from mlplab.tables.schema import Column, Schema
 
@@ -81,10 +81,13 @@ def test_the_network_is_refused_for_other_datasets():
     mlplab("train", "dataset=iris", "model=table").refused("model=mlp")
 
 
+TABLE = CommandLine(("dataset=table",)).compose()
+
+
 def rules(rows, columns=50, **groups):
     schema = Schema((Column("x"),) * columns, (Column("y"),))
     overrides = table_recipe.overrides(
-        "regression", schema, rows, Config.model_construct(groups={"model": "table", **groups})
+        "regression", schema, rows, TABLE.model_copy(update={"groups": {"model": "table", **groups}})
     )
     return {key: float(value) for key, value in (override.split("=") for override in overrides)}
 

@@ -2,6 +2,7 @@ import pytest
 import torch
 from harness import train
 
+from mlplab.data import Digits
 from mlplab.inference.calibration import fit_temperature
 from mlplab.runs.saved_model import load_model
 
@@ -26,10 +27,22 @@ def test_honest_odds_are_nearly_always_left_alone():
     assert sum(fit_temperature(*honest(200, 1, seed)) != 1 for seed in range(100)) <= 10
 
 
-def test_separated_or_tiny_sets_are_left_alone():
-    logits, targets = honest(1000, 1)
-    assert fit_temperature(logits, (logits > 0).float()) == 1
-    assert fit_temperature(4 * logits[:9], targets[:9]) == 1
+@pytest.mark.parametrize("rows", [30, 300])
+def test_rows_without_an_error_justify_only_so_much_confidence(rows):
+    logits = torch.tensor([[2.0], [-2.0]]).repeat(rows // 2, 1)
+    confidence = (2 / torch.tensor(fit_temperature(logits, (logits > 0).float()))).sigmoid()
+    assert confidence == pytest.approx((rows + 1) / (rows + 2), abs=1e-3)  # Laplace's rule of succession
+
+
+def test_a_few_rows_show_nothing():
+    assert fit_temperature(*honest(9, 1)) == 1
+
+
+@torch.no_grad()
+def test_the_default_digits_model_is_as_sure_as_it_is_right(tmp_path):
+    result, data = train(tmp_path), Digits()
+    confidence = load_model(tmp_path).model(data.rows.inputs[data.test_rows]).amax(1).mean()
+    assert confidence == pytest.approx(result["test"]["accuracy"], abs=0.02)
 
 
 def test_it_is_saved_with_every_member_and_changes_no_decision_of_one(tmp_path):

@@ -1,12 +1,13 @@
 """Temperature scaling (Guo et al. 2017): one number divides the logits, so no member's ranking changes."""
 
 import math
+from collections.abc import Callable
+from functools import partial
 
 import torch
 from torch import Tensor
 from torch.nn import functional
 
-MIN_ERRORS = 10  # without misclassified rows, the best temperature is 0
 MIN_GAIN = 1.92  # in total log likelihood: a likelihood-ratio test at the 5% level
 MAX_TEMPERATURE = 4.0
 MAX_LOGITS = 2**20
@@ -23,11 +24,15 @@ def fit_temperature(logits: Tensor, targets: Tensor) -> float:
         rows = torch.randperm(len(logits), generator=torch.Generator().manual_seed(0))[: MAX_LOGITS // logits.shape[1]]
         logits, targets = logits[rows], targets[rows]
     logits, per_logit = logits.double(), targets.shape == logits.shape
-    loss = functional.binary_cross_entropy_with_logits if per_logit else functional.cross_entropy
-    targets = targets.double() if per_logit else targets
-    decisions = logits >= 0 if per_logit else logits.argmax(1)
-    if (decisions != targets).sum() < MIN_ERRORS or not logits.isfinite().all():
+    if not logits.isfinite().all():
         return 1.0
+    # Without an error the best temperature would be 0. Platt's smoothing of the labels counts one more.
+    doubt = 1 / (len(logits) + 2)
+    loss: Callable[..., Tensor]
+    if per_logit:
+        loss, targets = functional.binary_cross_entropy_with_logits, targets.double() * (1 - 2 * doubt) + doubt
+    else:
+        loss = partial(functional.cross_entropy, label_smoothing=doubt)
 
     def nll(log_temperature: float) -> float:
         return float(loss(logits / math.exp(log_temperature), targets, reduction="sum"))

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 from itertools import accumulate
-from typing import Self
+from typing import Self, cast
 
 import torch
 from torch import Tensor, nn
@@ -16,6 +16,7 @@ SAMPLE_ROWS = 2**16  # enough to estimate the quantiles
 SOFT_LIMIT = 3.0  # in interquartile ranges: how far an outlier can lie from the median
 MAX_ONE_HOT = 100  # a column with more categories is binary-encoded
 CALENDAR_PARTS = 4
+REACH = 3.0  # in training ranges: how far past the data a number is followed before it levels off
 
 
 @dataclass(frozen=True)
@@ -94,7 +95,7 @@ class Numbers(nn.Module):
     """An encoder of numeric columns: a softly clipped robust score, a rank from -1 to 1, and a missing indicator.
 
     Missing values are imputed with the median. A feature that was constant in training stays zero, since no weight
-    was trained for it.
+    was trained for it. With `linear`, the score is not clipped, and ranks and calendar parts stay zero.
     """
 
     positions: Tensor
@@ -106,8 +107,9 @@ class Numbers(nn.Module):
     ranks: Tensor
     slopes: Tensor
 
-    def __init__(self, layout: FeatureLayout) -> None:
+    def __init__(self, layout: FeatureLayout, linear: bool = False) -> None:
         super().__init__()
+        self.linear = linear
         register_constants(self, positions=torch.tensor(layout.numbers), dates=torch.tensor(layout.dates).long())
         # float64 keeps the precision of a column with a large offset.
         for name in ("median", "scale"):
@@ -134,6 +136,8 @@ class Numbers(nn.Module):
         lower, median, upper = quantiles(torch.tensor([0.25, 0.5, 0.75]))
         rms = (ordered - median).square().nanmean(0).sqrt()
         spread = torch.where(upper > lower, upper - lower, rms)
+        if self.linear:
+            spread = rms * (torch.arange(len(rms)) < len(self.positions))
         self.median.copy_(median)
         self.scale.copy_(torch.where(spread > 1e-150, 1 / spread, 0.0))
         self.had_blanks.copy_(present < len(ordered))
@@ -153,10 +157,24 @@ class Numbers(nn.Module):
             index = index + (self.knots[2**step :].gather(0, index) <= scores).long() * 2**step
         return self.ranks.gather(0, index) + (scores - self.knots.gather(0, index)) * self.slopes.gather(0, index)
 
+    def _bounded(self, scores: Tensor) -> Tensor:
+        low, high = self.knots[0, : scores.shape[1]], self.knots[-1, : scores.shape[1]]
+        return torch.minimum(torch.maximum(scores, low - REACH * (high - low)), high + REACH * (high - low))
+
+    def unclipped(self, raw: Tensor) -> Tensor:
+        """Scale each number and date linearly, so that its training range runs from -1 to 1."""
+        numbers, count = raw.index_select(1, self.positions), len(self.positions)
+        scores = ((numbers - self.median[:count]) * self.scale[:count]).clamp(-1e15, 1e15).float()
+        low, high = self.knots[0, :count], self.knots[-1, :count]
+        bounded = self._bounded(torch.where(scores.isnan(), 0.0, scores))
+        return (2 * bounded - low - high) / (high - low).clamp_min(1e-30)
+
     def forward(self, raw: Tensor) -> Tensor:
         numbers = self._select(raw)
         missing = numbers.isnan()
         scores = self._score(torch.where(missing, self.median, numbers))
+        if self.linear:
+            return torch.cat([self._bounded(scores), torch.zeros_like(scores), missing.float() * self.had_blanks], 1)
         clipped = scores / (1 + (scores / SOFT_LIMIT).square()).sqrt()
         return torch.cat([clipped, self._rank(scores), missing.float() * self.had_blanks], 1)
 
@@ -208,15 +226,20 @@ class Categories(nn.Module):
 
 
 class TableFeatures(Preprocessor):
-    """The preprocessor that imputes, scales and encodes a table's columns, in the order of `FeatureLayout`."""
+    """The preprocessor that imputes, scales and encodes a table's columns, in the order of `FeatureLayout`.
 
-    def __init__(self, schema: Schema) -> None:
+    With `extrapolate`, a regression's features end with an unclipped copy of each number, for a trend to follow.
+    With `linear`, they are linear in every number.
+    """
+
+    def __init__(self, schema: Schema, extrapolate: bool = False, linear: bool = False) -> None:
         super().__init__()
         layout = FeatureLayout.of(schema)
-        self.width = sum(layout.widths)
+        self.unclipped = len(layout.numbers) if extrapolate and not (linear or schema.classes) else 0
+        self.width = sum(layout.widths) + self.unclipped
         self.parts = nn.ModuleDict()
         if layout.numbers:
-            self.parts["numbers"] = Numbers(layout)
+            self.parts["numbers"] = Numbers(layout, linear)
         if layout.sizes:
             self.parts["categories"] = Categories(layout)
 
@@ -225,4 +248,7 @@ class TableFeatures(Preprocessor):
             part.fit(raw.double())  # type: ignore[operator]
 
     def forward(self, raw: Tensor) -> Tensor:
-        return torch.cat([part(raw.double()) for part in self.parts.values()], 1)
+        features = [part(raw.double()) for part in self.parts.values()]
+        if self.unclipped:
+            features.append(cast(Numbers, self.parts["numbers"]).unclipped(raw.double()))
+        return torch.cat(features, 1)

@@ -9,6 +9,7 @@ from mlplab.errors import UserError
 from mlplab.nn.dropout import keep_mask
 from mlplab.nn.mlp import MLP
 from mlplab.nn.table_features import FeatureLayout, register_constants
+from mlplab.nn.trend import Trend
 from mlplab.tables.schema import Schema
 
 BASE_FAN_IN = 256  # a layer with this many inputs has the optimizer's own learning rate
@@ -70,7 +71,10 @@ class Embeddings(nn.Module):
 
 
 class TableMLP(MLP):
-    """An MLP on `TableFeatures`, with dropout of whole columns that decays from `input_dropout` to zero."""
+    """An MLP on `TableFeatures`, with dropout of whole columns that decays from `input_dropout` to zero.
+
+    Where the features end with unclipped numbers, a straight `Trend` in those is added to its outputs.
+    """
 
     progress: Tensor
     tolerates_rounding = True
@@ -88,12 +92,15 @@ class TableMLP(MLP):
         **settings: Any,
     ) -> None:
         layout = FeatureLayout.of(schema)
-        if inputs != sum(layout.widths):
+        unclipped = inputs - sum(layout.widths)
+        if unclipped not in (0, len(layout.numbers)):
             raise UserError("model=table needs the features of dataset=table. Use model=mlp with this dataset.")
         values, ranks, indicators, one_hot, bits = layout.widths
         encoded = values * (2 + curves) + one_hot + embedding * len(layout.high_cardinality)
         super().__init__(encoded + indicators, outputs, **settings)
-        self.widths = (values, ranks, indicators + one_hot, bits)
+        self.widths = (values, ranks, indicators + one_hot, bits, unclipped)
+        self.trend = Trend(unclipped, outputs) if unclipped else None
+        self.prepare = self._fit_trend if unclipped else None
         self.input_dropout, self.fade = input_dropout, fade
         self.curves = PiecewiseLinear(values, bins, curves) if values else None
         self.embeddings = Embeddings(layout, embedding) if bits else None
@@ -107,6 +114,11 @@ class TableMLP(MLP):
                     nn.init.normal_(layer.bias, std=0.5)  # spreads the units' kinks over the data
         if len(self.hidden):
             nn.init.zeros_(self.output.weight)
+
+    def _fit_trend(self, features: Tensor, targets: Tensor) -> None:
+        _, _, indicators, _, unclipped = features.split(self.widths, 1)
+        assert self.trend
+        self.trend.fit(unclipped, indicators, targets)
 
     def parameter_groups(self) -> list[dict[str, Any]]:
         """Scale learning rates by 1/sqrt(fan-in), as in RealMLP (Holzmüller et al. 2024). Only weights decay."""
@@ -134,7 +146,7 @@ class TableMLP(MLP):
 
     def encode(self, features: Tensor) -> Tensor:
         # Rows are the last axis in here, so that every operation reads contiguous memory.
-        values, ranks, indicators, bits = features.T.contiguous().split(self.widths)
+        values, ranks, indicators, bits, _ = features.T.contiguous().split(self.widths)
         parts = [self._drop_columns(indicators, indicators)]
         if self.curves is not None:
             curves = self.curves(ranks)
@@ -147,4 +159,5 @@ class TableMLP(MLP):
         return (encoded * self.scales.to(encoded.dtype)[:, None]).T
 
     def forward(self, features: Tensor) -> Tensor:  # (rows, inputs) -> (rows, outputs)
-        return self.output(self.hidden(self.encode(features))).to(self.scales.dtype)
+        outputs = self.output(self.hidden(self.encode(features))).to(self.scales.dtype)
+        return outputs + self.trend(features[:, -self.widths[-1] :]) if self.trend else outputs

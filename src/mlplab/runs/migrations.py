@@ -26,7 +26,10 @@ def migrate_settings(settings: Settings) -> Settings:
     if "logger" in settings:
         return settings
     logger = {"tensorboard": {"_target_": "mlplab.training.loggers.RunTensorBoardLogger"}}
-    return migrate_targets(settings) | {"logger": logger, "groups": settings["groups"] | {"logger": "tensorboard"}}
+    settings = migrate_targets(settings)
+    if settings.get("dataset", {}).get("_target_") == "mlplab.data.Table":
+        settings["dataset"]["extrapolate"] = False  # its checkpoints have no trend
+    return settings | {"logger": logger, "groups": settings["groups"] | {"logger": "tensorboard"}}
 
 
 def migrate_targets(settings: Settings) -> Settings:

@@ -44,7 +44,8 @@ def default_parts(schema: Schema) -> dict[str, Part]:
     if schema.series:
         preprocessor, network = Part(WindowScaler), Part(Forecaster, {"hidden": [128, 128], "activation": "silu"})
     elif schema.file_columns:
-        preprocessor, network = Part(TableFeatures), Part(TableMLP, {"hidden": [256, 256], "init": "he"})
+        preprocessor = Part(TableFeatures, {"extrapolate": True})
+        network = Part(TableMLP, {"hidden": [256, 256], "init": "he"})
     else:
         preprocessor, network = Part(Scaler), Part(MLP, {"hidden": [128, 64]})
     head = default_head(schema)

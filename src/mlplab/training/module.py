@@ -124,7 +124,9 @@ class MLPModule(LightningModule):
         prepared.augment = self.augment
         datamodules[0].prepared = prepared
         for name, part in (("network", self.network), ("loss", self.loss)):
-            if first_time and isinstance(part, Stack) and hasattr(part.members, "prepare"):  # its members have changed
+            if (
+                first_time and isinstance(part, Stack) and getattr(part.members, "prepare", None)
+            ):  # its members have changed
                 setattr(self, name, Stack(part.originals, part.sequential))
 
     def setup(self, stage: str) -> None:

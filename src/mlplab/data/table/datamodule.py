@@ -58,10 +58,12 @@ class Table(FileDataModule):
         categories: Names = None,
         booleans: Names = None,
         dates: Names = None,
+        extrapolate: bool = True,
+        linear: bool = False,
         **settings: Any,
     ) -> None:
         super().__init__(path, target, **settings)
-        self.test_path = test_path
+        self.test_path, self.extrapolate, self.linear = test_path, extrapolate, linear
         kinds: dict[Kind, Names] = {"number": numbers, "category": categories, "boolean": booleans, "date": dates}
         self.choices = Choices(
             self.targets,
@@ -118,7 +120,7 @@ class Table(FileDataModule):
         return rows
 
     def preprocessor(self) -> Part:
-        return Part(TableFeatures)
+        return Part(TableFeatures, {"extrapolate": self.extrapolate, "linear": self.linear})
 
     def implied_overrides(self, config: Config) -> list[str]:
         task = self.rows.labelled.task

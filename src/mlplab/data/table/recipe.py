@@ -46,8 +46,9 @@ def network_settings(task: str, numbers: int) -> dict[str, object]:
 def overrides(task: str, schema: Schema, rows: int, config: Config) -> list[str]:
     """List the overrides for this many training and validation rows; none under an experiment or a debug option."""
     groups = config.groups
+    linear = ["+dataset.linear=true"] if config.model.arguments.get("hidden") == [] else []
     if groups.get("experiment") or groups.get("debug"):
-        return []
+        return linear
     layout = FeatureLayout.of(schema)
     folds = fold_count(rows, sum(layout.widths))
     settings: dict[str, object] = {
@@ -61,4 +62,9 @@ def overrides(task: str, schema: Schema, rows: int, config: Config) -> list[str]
         if task in BLENDED_LOSSES and rows <= MAX_ENSEMBLE_ROWS:  # the few epochs of a larger table memorise little
             settings["loss"] = BLENDED_LOSSES[task]
         settings |= network_settings(task, layout.values)
-    return [f"{key}={value}" for key, value in settings.items()]
+    if linear:  # regularisation would flatten its slopes
+        unregularised = {"model": "input_dropout", "optimizer": "weight_decay"}
+        settings |= {f"{group}.{key}": 0.0 for group, key in unregularised.items() if key in config.to_dict()[group]}
+        if groups["optimizer"] == "adamw_table":
+            settings["optimizer.lr"] = 0.05  # one weight must travel as far as a whole network does
+    return [*linear, *(f"{key}={value}" for key, value in settings.items())]
