@@ -27,7 +27,7 @@ def test_honest_odds_are_nearly_always_left_alone():
     assert sum(fit_temperature(*honest(200, 1, seed)) != 1 for seed in range(100)) <= 10
 
 
-@pytest.mark.parametrize("rows", [30, 300])
+@pytest.mark.parametrize("rows", [100, 1000])
 def test_rows_without_an_error_justify_only_so_much_confidence(rows):
     logits = torch.tensor([[2.0], [-2.0]]).repeat(rows // 2, 1)
     confidence = (2 / torch.tensor(fit_temperature(logits, (logits > 0).float()))).sigmoid()
