@@ -5,8 +5,8 @@ from torch import Tensor, nn
 
 MAX_ROWS, MAX_COLUMNS = 8192, 500  # bound the cost of the least squares
 MIN_TAIL_ROWS = 5
-TOLERANCE = 0.5  # the line may miss a tail by this share of what levelling off would miss it by
-MIN_Z = 3.0
+TOLERANCE = 0.3  # beyond its scatter, the line may miss a tail by this share of what levelling off would miss it by
+MIN_PARTIAL_R2 = 0.2  # a weaker slope gains little, and would carry every outlier with it
 
 
 class Trend(nn.Module):
@@ -26,34 +26,40 @@ class Trend(nn.Module):
         )  # no matrix product, which autocast would round
 
     def fit(self, numbers: Tensor, controls: Tensor, targets: Tensor) -> None:
-        """Fit the slopes jointly, and with `controls` such as categories, then keep the straight ones."""
+        """Fit the slopes jointly, and with `controls` such as categories, then keep the strong, straight ones."""
         if numbers.shape[1] > MAX_COLUMNS:
             return
         self.centre.copy_(numbers.mean(0))
         design = torch.cat([numbers, controls[:, :MAX_COLUMNS]], 1)[:MAX_ROWS].double()
         design, targets = design - design.mean(0), (targets - targets.mean(0))[:MAX_ROWS].double()
         gram = design.T @ design
-        weights = torch.linalg.solve(gram + torch.diag(1e-3 * gram.diag() + 1e-9), design.T @ targets)
-        numbers, slopes = design[:, : numbers.shape[1]], weights[: numbers.shape[1]]
+        inverse = torch.linalg.inv(gram + torch.diag(1e-6 * gram.diag() + 1e-9))
+        weights, count = inverse @ design.T @ targets, numbers.shape[1]
         for output, residuals in enumerate((targets - design @ weights).T):
-            effects = residuals[:, None] + numbers * slopes[:, output]
-            self.slopes[:, output] = slopes[:, output] * _is_straight(numbers, effects)
+            slopes = weights[:count, output]
+            explained = slopes**2 / inverse.diag()[:count]  # by this column, and by no other
+            is_strong = explained > MIN_PARTIAL_R2 * (explained + residuals.square().sum())
+            effects = residuals[:, None] + design[:, :count] * slopes
+            self.slopes[:, output] = slopes * (is_strong & _is_straight(design[:, :count], effects))
 
 
 def _is_straight(numbers: Tensor, effects: Tensor) -> Tensor:
-    """Fit a line to each column's middle half, and validate it on the held-out quarter at either end."""
+    """Fit a line to each column's middle half, and validate it on held-out rows: the ends, and their extremes."""
 
     def mean(values: Tensor, rows: Tensor) -> Tensor:
         return (values * rows).sum(0) / rows.sum(0)
 
-    ordered = numbers.sort(0).values
-    low, high = ordered[len(ordered) // 4], ordered[3 * len(ordered) // 4]
+    ordered, quarter = numbers.sort(0).values, len(numbers) // 4
+    low, high = ordered[quarter], ordered[-1 - quarter]
     middle = (numbers >= low) & (numbers <= high)
     x, y = numbers - mean(numbers, middle), effects - mean(effects, middle)
     slope = mean(x * y, middle) / mean(x * x, middle)
     misses, straight = y - slope * x, torch.ones_like(low, dtype=torch.bool)
-    for edge, tail in ((low, numbers < low), (high, numbers > high)):
-        rise, miss = (slope * mean(numbers - edge, tail)).abs(), mean(misses, tail)
-        noise = (mean((misses - miss) ** 2, tail) / tail.sum(0)).sqrt()
-        straight &= (tail.sum(0) >= MIN_TAIL_ROWS) & (miss.abs() < TOLERANCE * rise) & (rise > MIN_Z * noise)
+    scatter = mean(misses**2, middle).sqrt()
+    for rows in (quarter, min(max(len(numbers) // 100, MIN_TAIL_ROWS), quarter)):
+        lowest, highest = numbers <= ordered[max(rows - 1, 0)], numbers >= ordered[-max(rows, 1)]
+        for edge, tail in ((low, lowest & ~middle), (high, highest & ~middle)):
+            rise, miss = (slope * mean(numbers - edge, tail)).abs(), mean(misses, tail)
+            # Rows that share a season miss together, so the scatter does not average out as chance would.
+            straight &= miss.abs() < TOLERANCE * rise + scatter * (1 + 2 / tail.sum(0).sqrt())
     return straight
