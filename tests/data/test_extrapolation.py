@@ -57,6 +57,6 @@ def test_only_straight_effects_get_a_slope():
     straight, saturating, bowl, step, _ = numbers.T
     noise = 0.1 * torch.randn(3000, generator=torch.Generator().manual_seed(1))
     targets = 2 * straight + (6 * saturating).tanh() + bowl**2 + step.sign() + noise
-    trend = Trend(5, 1)
+    trend = Trend([False] * 5, 1)
     trend.fit(numbers, torch.empty(3000, 0), targets[:, None])
     assert trend.slopes[:, 0].tolist() == [pytest.approx(2, abs=0.1), 0, 0, 0, 0]

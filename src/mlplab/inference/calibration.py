@@ -8,6 +8,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
+FEW_ERRORS = 10
 MIN_GAIN = 1.92  # in total log likelihood: a likelihood-ratio test at the 5% level
 MAX_TEMPERATURE = 4.0
 MAX_LOGITS = 2**20
@@ -27,7 +28,8 @@ def fit_temperature(logits: Tensor, targets: Tensor) -> float:
     if not logits.isfinite().all():
         return 1.0
     # Without an error the best temperature would be 0. Platt's smoothing of the labels counts one more.
-    doubt = 1 / (len(logits) + 2)
+    errors = ((logits >= 0 if per_logit else logits.argmax(1)) != targets).sum()
+    doubt = 1 / (len(logits) + 2) if errors < FEW_ERRORS else 0.0
     loss: Callable[..., Tensor]
     if per_logit:
         loss, targets = functional.binary_cross_entropy_with_logits, targets.double() * (1 - 2 * doubt) + doubt

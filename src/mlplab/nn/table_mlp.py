@@ -99,7 +99,7 @@ class TableMLP(MLP):
         encoded = values * (2 + curves) + one_hot + embedding * len(layout.high_cardinality)
         super().__init__(encoded + indicators, outputs, **settings)
         self.widths = (values, ranks, indicators + one_hot, bits, unclipped)
-        self.trend = Trend(unclipped, outputs) if unclipped else None
+        self.trend = Trend([at in layout.dates for at in layout.numbers], outputs) if unclipped else None
         self.prepare = self._fit_trend if unclipped else None
         self.input_dropout, self.fade = input_dropout, fade
         self.curves = PiecewiseLinear(values, bins, curves) if values else None

@@ -1,11 +1,13 @@
 """A straight line beside a network, so that a trend goes on past the training range."""
 
+from collections.abc import Sequence
+
 import torch
 from torch import Tensor, nn
 
 MAX_ROWS, MAX_COLUMNS = 8192, 500  # bound the cost of the least squares
 MIN_TAIL_ROWS = 5
-TOLERANCE = 0.3  # beyond its scatter, the line may miss a tail by this share of what levelling off would miss it by
+TOLERANCE = 0.3  # beyond chance, the line may miss a tail by this share of what levelling off would miss it by
 MIN_PARTIAL_R2 = 0.2  # a weaker slope gains little, and would carry every outlier with it
 
 
@@ -14,9 +16,12 @@ class Trend(nn.Module):
 
     slopes: Tensor
     centre: Tensor
+    is_date: Tensor
 
-    def __init__(self, columns: int, outputs: int) -> None:
+    def __init__(self, is_date: Sequence[bool], outputs: int) -> None:
         super().__init__()
+        columns = len(is_date)
+        self.register_buffer("is_date", torch.tensor(is_date), persistent=False)
         self.register_buffer("slopes", torch.zeros(columns, outputs))
         self.register_buffer("centre", torch.zeros(columns))
 
@@ -40,10 +45,10 @@ class Trend(nn.Module):
             explained = slopes**2 / inverse.diag()[:count]  # by this column, and by no other
             is_strong = explained > MIN_PARTIAL_R2 * (explained + residuals.square().sum())
             effects = residuals[:, None] + design[:, :count] * slopes
-            self.slopes[:, output] = slopes * (is_strong & _is_straight(design[:, :count], effects))
+            self.slopes[:, output] = slopes * (is_strong & _is_straight(design[:, :count], effects, self.is_date))
 
 
-def _is_straight(numbers: Tensor, effects: Tensor) -> Tensor:
+def _is_straight(numbers: Tensor, effects: Tensor, is_date: Tensor) -> Tensor:
     """Fit a line to each column's middle half, and validate it on held-out rows: the ends, and their extremes."""
 
     def mean(values: Tensor, rows: Tensor) -> Tensor:
@@ -60,6 +65,6 @@ def _is_straight(numbers: Tensor, effects: Tensor) -> Tensor:
         lowest, highest = numbers <= ordered[max(rows - 1, 0)], numbers >= ordered[-max(rows, 1)]
         for edge, tail in ((low, lowest & ~middle), (high, highest & ~middle)):
             rise, miss = (slope * mean(numbers - edge, tail)).abs(), mean(misses, tail)
-            # Rows that share a season miss together, so the scatter does not average out as chance would.
-            straight &= miss.abs() < TOLERANCE * rise + scatter * (1 + 2 / tail.sum(0).sqrt())
+            # Dates of one season miss together, so their scatter does not average out as chance would.
+            straight &= miss.abs() < TOLERANCE * rise + scatter * (is_date + 3 / tail.sum(0).sqrt())
     return straight
