@@ -144,11 +144,13 @@ def test_the_hparams_tab_shows_the_swept_settings_and_the_saved_models_scores(tm
     backend = backend_context.Context(TBContext(data_provider=MultiplexerDataProvider(runs, str(tmp_path))))
     experiment = get_experiment.Handler(RequestContext(), backend, "", api_pb2.GetExperimentRequest()).run()
     assert [info.name for info in experiment.hparam_infos[:2]] == ["model.hidden", "optimizer.lr"]
+    assert experiment.metric_infos[0].name.tag == "monitor/val/accuracy"
     assert len(experiment.hparam_infos) + len(experiment.metric_infos) < 35
 
     request = api_pb2.ListSessionGroupsRequest(slice_size=10, allowed_statuses=api_pb2.Status.values())
     groups = list_session_groups.Handler(RequestContext(), backend, "", request).run().session_groups
     for group, result in zip(groups, records(tmp_path), strict=True):
         saved = {f"{split}/{name}": value for split in ("val", "test") for name, value in result[split].items()}
+        saved["monitor/val/accuracy"] = saved["val/accuracy"]
         assert {metric.name.tag: metric.value for metric in group.metric_values} == pytest.approx(saved)
         assert len(group.name) < 12

@@ -91,7 +91,13 @@ class RunLoggers:
         validation, test = prefixed("val", result.val), prefixed("test", result.test)
         for logger in self.chosen:
             if isinstance(logger, RunTensorBoardLogger):
-                logger.log_final_scores(validation | test, max(result.best_epochs, default=0))
+                # The HParams tab shows the first names in the alphabet, and runs are to be chosen on validation rows.
+                monitor = {
+                    name: v for name, v in validation.items() if name == f"val/{self.job.config.metrics.monitor}"
+                }
+                logger.log_final_scores(
+                    prefixed("monitor", monitor) | validation | test, max(result.best_epochs, default=0)
+                )
             if isinstance(logger, CSVLogger):
                 _reread_header(logger)
             if validation or test:
