@@ -13,9 +13,8 @@ from dataclasses import dataclass
 from multiprocessing.connection import Connection, wait
 from typing import Any
 
-import psutil
-
 from mlplab.interrupts import SIGNALS, Interrupted, raising_interrupts
+from mlplab.memory import free_memory
 from mlplab.sweeps.engine import POLL_SECONDS, Failure, Task, run_task
 
 SECONDS_TO_STOP = 10
@@ -32,7 +31,7 @@ class Worker:
 class Pool:
     def __init__(self, cores: int, gpus: int) -> None:
         self.cores, self.gpus = cores, gpus
-        self._memory = psutil.virtual_memory().available * MEMORY_SHARE
+        self._memory = free_memory() * MEMORY_SHARE
         self._waiting: list[Task] = []
         self._workers: dict[int, Worker] = {}  # by slot; the first slots have a GPU each
         # This process has imported Lightning and computed nothing, so on Linux a fork is safe and starts at once.
