@@ -30,7 +30,7 @@ class ReadOptions:
             raise UserError(f"The decimal mark must be point or comma, not {self.decimal}.")
         if self.header not in (None, True, False):
             raise UserError(f"header must be true or false, not {self.header}.")
-        if self.skip is not None and (not isinstance(self.skip, int) or self.skip < 0):
+        if self.skip is not None and (not isinstance(self.skip, int) or not 0 <= self.skip < 2**31):
             raise UserError(f"skip is the number of lines above the table, so it cannot be {self.skip}.")
         if self.date_format not in DATE_FORMATS and "%" not in str(self.date_format):
             raise UserError(
@@ -39,7 +39,7 @@ class ReadOptions:
         if self.encoding is not None:
             try:
                 "a".encode(str(self.encoding))
-            except LookupError:
+            except (LookupError, ValueError):
                 raise UserError(f"Unknown encoding {self.encoding}. Try utf-8, utf-16, cp1252 or gb18030.") from None
 
 
