@@ -37,11 +37,12 @@ def encode_inputs(schema: Schema, frame: pl.DataFrame, notation: Notation | None
     """Encode each cell as a number, a category code (one past the last if unknown), 0 or 1, or days since 1970."""
     notation = notation or Notation()
     if schema.series and not match_names([schema.inputs[0].name], frame.columns):
-        values = _windows(schema, schema.series, frame, notation)
+        values, outside = _windows(schema, schema.series, frame, notation)
     else:
         values = _encode_with_infinities(schema.inputs, frame, notation)
+        outside = count_outside(schema.inputs, values)
     notation.rows_before += frame.height
-    unknown, outside = {}, count_outside(schema.inputs, values)
+    unknown = {}
     values[np.isinf(values)] = np.nan
     for at, column in enumerate(schema.inputs):
         if column.kind in ("category", "boolean") and (unseen := values[:, at] == UNSEEN).any():
@@ -55,7 +56,7 @@ def count_outside(columns: Sequence[Column], values: np.ndarray) -> dict[str, in
     widest = np.finfo(np.float64).max / 4
     low, high = np.array([column.bounds or (-widest, widest) for column in columns]).reshape(-1, 2).T
     counts = ((values < low - MARGIN * (high - low)) | (values > high + MARGIN * (high - low))).sum(0)
-    return {columns[at].name: int(counts[at]) for at in np.flatnonzero(counts)}
+    return {columns[at].name: int(counts[at]) for at in np.flatnonzero(counts).tolist()}
 
 
 def encode_targets(schema: Schema, frame: pl.DataFrame, notation: Notation | None = None) -> np.ndarray:
@@ -161,8 +162,10 @@ def _date_columns(given: Cells, notation: Notation) -> Iterator[tuple[Column, pl
         yield column, _days(column, text, found, notation)
 
 
-def _windows(schema: Schema, series: Series, frame: pl.DataFrame, notation: Notation) -> np.ndarray:
-    """Build each row's lags from rows that hold the series itself."""
+def _windows(
+    schema: Schema, series: Series, frame: pl.DataFrame, notation: Notation
+) -> tuple[np.ndarray, dict[str, int]]:
+    """Build each row's lags from rows that hold the series itself, and count its infinite values."""
     if series.time and match_names([series.time.name], frame.columns):
         times = encode_columns([series.time], frame, notation)[:, 0]
         reached = np.fmax.accumulate(np.append(notation.latest_time, times))
@@ -171,9 +174,10 @@ def _windows(schema: Schema, series: Series, frame: pl.DataFrame, notation: Nota
             raise bad_cell(select(frame, [series.time])[0], pl.Series(early), notation.rows_before, problem)
         notation.latest_time = reached[-1]
     notation.sniff_decimal(frame)
-    values = encode_columns(schema.targets, frame, notation)[:, 0]
+    read = _encode_with_infinities(schema.targets, frame, notation)
+    values = np.where(np.isinf(read), np.nan, read)[:, 0]
     windows, notation.history = lagged(values, len(schema.inputs), notation.history)
-    return windows
+    return windows, count_outside(schema.targets, read)
 
 
 def _number_text(column: Column, cells: pl.Series) -> pl.Series:
