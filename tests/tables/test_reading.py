@@ -355,3 +355,107 @@ def test_reading_imports_no_heavy_library(tmp_path):
         "assert not {'torch', 'lightning', 'hydra', 'pandas', 'sklearn'} & set(sys.modules)"
     )
     subprocess.run([sys.executable, "-c", script, saved(tmp_path, FORMS["semicolons"])], check=True)
+
+
+XY = Schema(numeric_columns("xy"), ())
+
+
+@pytest.mark.parametrize(
+    ("content", "rows", "lines"),
+    [
+        ("x,y\n1,2\n,\n3,4\n", 2, "1 row, at line 3."),
+        ('x,y\n1,"a\nb"\n,\n3,4\nx,y\n', 2, "2 rows, at line 4, 6."),
+        ("x,y,z\n1,2,3\n\n , \n3,4,5\n\n", 2, "1 row, at line 4."),
+        (",\n1,2\n3,4\n", 2, "1 row, at line 1."),
+        ("x\n1\n\n3\n\n", 2, "1 row, at line 3."),
+        ("x,y\n" + "1,2\n" * 500 + ",\n" + "1,2\n" * 500, 1000, "1 row, at line 502."),
+    ],
+)
+def test_a_row_that_is_left_out_is_named_by_its_line(tmp_path, caplog, monkeypatch, content, rows, lines):
+    monkeypatch.setattr(delimited, "BLOCK_CHARACTERS", 100)
+    assert sum(map(len, read_rows(saved(tmp_path, content), XY))) == rows
+    (message,) = caplog.messages
+    assert message.endswith(lines)
+
+
+def test_a_workbook_names_its_titles_and_empty_rows_and_parquet_keeps_them(tmp_path, caplog):
+    path = workbook(tmp_path / "book.xlsx", {"Data": [[], ["Sales"], ["x", "y"], [1, 2], [], [3, 4]]})
+    assert read_table(path).height == 2
+    assert "'Sales'" in caplog.messages[0] and caplog.messages[1].endswith("at row 5.")
+    pl.DataFrame({"x": [1, None], "y": ["a", None]}).write_parquet(tmp_path / "rows.parquet")
+    assert sum(map(len, read_rows(tmp_path / "rows.parquet", XY))) == 2
+
+
+def test_a_stray_cell_that_fits_in_memory_is_not_taken_for_a_row(tmp_path):
+    with xlsxwriter.Workbook(path := tmp_path / "book.xlsx") as book:
+        sheet = book.add_worksheet()
+        sheet.write_column(0, 0, ["x", 1, 2])
+        sheet.write(1_000_000, 1, ".")
+    with pytest.raises(UserError, match="stray cell"):
+        read_table(path)
+
+
+def test_a_wide_workbook_is_read_and_a_formula_without_a_result_is_named(tmp_path, caplog):
+    with xlsxwriter.Workbook(path := tmp_path / "book.xlsx") as book:
+        sheet = book.add_worksheet()
+        sheet.write_row(0, 0, [f"x{at}" for at in range(1100)])
+        sheet.write_row(1, 0, range(1100))
+        sheet.write_formula("B2", "=A2", value="")
+    assert read_table(path).row(0) == ("0", None, *map(str, range(2, 1100)))
+    assert "cell B2" in caplog.text
+
+
+@pytest.mark.parametrize("target", ["y", "kind"])
+@pytest.mark.parametrize("notes", ["Made by Ann,,\nDraft,,\n", ",,\n,,See page 2\n", "Checked by,Ann,\n"])
+def test_notes_below_a_short_table_are_left_out(tmp_path, caplog, notes, target):
+    rows = [[at * 1.5, at % 5, "ab"[at % 2]] for at in range(12)]
+    frame = read_table(saved(tmp_path, text(rows, ["y", "x", "kind"]) + notes), expected=[target])
+    assert frame.rows() == [tuple(map(str, row)) for row in rows]
+    assert "is a total or a note" in caplog.text
+
+
+@pytest.mark.parametrize("state", ["hide", "very_hidden"])
+def test_a_hidden_sheet_gives_way_to_the_visible_one(tmp_path, state):
+    with xlsxwriter.Workbook(path := tmp_path / "book.xlsx") as book:
+        old, new = book.add_worksheet("Old"), book.add_worksheet("New")
+        for sheet, value in ((old, 1), (new, 2)):
+            sheet.write_column(0, 0, ["y", value])
+        new.activate()
+        getattr(old, state)()
+    assert read_table(path, expected=["y"]).item() == "2"
+    assert read_table(path, ReadOptions(sheet="Old"), ["y"]).item() == "1"
+
+
+@pytest.mark.parametrize(
+    ("content", "rows"),
+    [
+        ("  1.5   -2  3\n 10.5    4  5 \n", [("1.5", "-2", "3"), ("10.5", "4", "5")]),
+        ("a \tb\t\tc\n1\t2  3\n\t4 5\t \t6\n", [("1", "2", "3"), ("4", "5", "6")]),
+        ('1.5  2\t"a b"\n3.5  4\t"c, d"\n', [("1.5", "2", "a b"), ("3.5", "4", "c, d")]),
+        ("# a b\n1,5 2,5\n3,5 4\n", [("1,5", "2,5"), ("3,5", "4")]),
+        ("home town\tn\nNew York\t1\nSan Jose\t2\n", [("New York", "1"), ("San Jose", "2")]),
+        ("a\tb\tc\n1\t\t3\n4\t5\t6\n", [("1", None, "3"), ("4", "5", "6")]),
+        ("a, b\n1, 2\n3, 4\n", [("1", " 2"), ("3", " 4")]),
+        ("1 234\n5 678\n", [("1 234",), ("5 678",)]),
+        ("net weight\n12 kg\n13 kg\n", [("12 kg",), ("13 kg",)]),
+    ],
+)
+def test_spaces_divide_cells_only_where_nothing_else_does(tmp_path, content, rows):
+    assert read_table(saved(tmp_path, content, "rows.data"), expected=["net weight"]).rows() == rows
+
+
+def test_a_folder_of_parquet_files_is_one_table(tmp_path):
+    folder = tmp_path / "lr=1" / "rows.parquet"
+    parts = ["city=S%C3%A3o/part-2.parquet", "city=S%C3%A3o/part-10.parquet", "city=__HIVE_DEFAULT_PARTITION__/0"]
+    for at, name in enumerate([*parts, "_temporary/part-0.parquet"]):
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        pl.DataFrame({"x": [at if at else 0.5]}).write_parquet(folder / name)
+    for name in ("_SUCCESS", "._SUCCESS.crc"):
+        (folder / name).touch()
+    assert read_table(folder).to_dict(as_series=False) == {"x": [0.5, 1, 2], "city": ["São", "São", None]}
+    pl.DataFrame({"z": [1]}).write_parquet(folder / "other.parquet")
+    with pytest.raises(UserError, match="differ in the columns"):
+        read_table(folder)
+    (folder / "_delta_log").mkdir()
+    with pytest.raises(UserError, match="old rows"):
+        read_table(folder)

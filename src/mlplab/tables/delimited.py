@@ -9,20 +9,23 @@ import lzma
 import re
 import tempfile
 import zipfile
-from collections.abc import Callable, Collection, Iterator
+from collections import Counter
+from collections.abc import Callable, Collection, Iterable, Iterator
 from contextlib import contextmanager
 from itertools import chain, islice
 from pathlib import Path
 from typing import IO, Any
 
 import chardet
+import numpy as np
 import polars as pl
 
 from mlplab.errors import UserError
 from mlplab.plurals import counted
 from mlplab.tables import limits
 from mlplab.tables.footers import NOTE, warn_left_out
-from mlplab.tables.layout import HEAD_ROWS, FileLayout, Row, find_layout
+from mlplab.tables.layout import HEAD_ROWS, Block, Row, find_layout
+from mlplab.tables.names import match_names
 from mlplab.tables.numbers import CURRENCY, is_ambiguous, is_number
 from mlplab.tables.options import ReadOptions, setting
 
@@ -30,7 +33,9 @@ log = logging.getLogger(__name__)
 
 BLOCK_CHARACTERS = 2**23
 SAMPLE_BYTES = 2**22
+MAX_PADDING = 2**22  # cells that are added to a block to fill up its short, empty rows
 DECIMAL_COMMA = r"[^,;\t|\n\w]{0,3}\d[\d. ]{0,20},\d+[^,;\t|\n]{0,6}"
+OFFLINE: dict[str, Any] = {"autoinstall_known_extensions": False, "autoload_known_extensions": False, "threads": 1}
 # The encodings that spreadsheets save in. On short text, rarer code pages would win by chance.
 ENCODINGS = (
     *("ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32"),
@@ -44,19 +49,23 @@ def _open_zipped(path: Path, mode: str) -> Iterator[IO[bytes]]:
         files = [name for name in archive.namelist() if not name.endswith("/") and not name.startswith("__MACOSX")]
         if len(files) != 1:
             raise UserError(f"{path} holds {len(files)} files. Unpack it and name the table's file.")
-        with archive.open(files[0]) as stream:
+        member = archive.getinfo(files[0])
+        # Python unpacks the other methods without a bound on memory.
+        if member.flag_bits & 1 or member.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):
+            raise UserError(f"{path} has a password or an unusual compression. Unpack it and name the table's file.")
+        with archive.open(member) as stream:
             yield stream
 
 
 OPENERS: dict[str, Callable[..., Any]] = {".gz": gzip.open, ".bz2": bz2.open, ".xz": lzma.open, ".zip": _open_zipped}
 
 
-def _open(path: Path) -> Any:
+def open_unpacked(path: Path) -> Any:
     return OPENERS.get(path.suffix.lower(), open)(path, "rb")
 
 
 def _encoding(path: Path) -> str:
-    with _open(path) as stream:
+    with open_unpacked(path) as stream:
         sample = stream.read(SAMPLE_BYTES + 1)  # the extra byte tells chardet that a character may be truncated
     found = chardet.detect(sample, max_bytes=SAMPLE_BYTES, include_encodings=ENCODINGS, no_match_encoding=None)
     encoding = "utf-8" if found["encoding"] == "ascii" else found["encoding"]  # text past the sample may not be ASCII
@@ -70,14 +79,12 @@ def _encoding(path: Path) -> str:
     return encoding
 
 
-def read_delimited(
-    path: Path, options: ReadOptions, expected: Collection[str]
-) -> Iterator[tuple[FileLayout, pl.DataFrame]]:
+def read_delimited(path: Path, options: ReadOptions, expected: Collection[str]) -> Iterator[Block]:
     """Yield blocks of text cells: at least one, which is empty if the file has only a header."""
     encoding = options.encoding or _encoding(path)
     csv.field_size_limit(limits.LINE_CHARACTERS)
     try:
-        with _open(path) as stream:
+        with open_unpacked(path) as stream:
             yield from _read_text(path, io.TextIOWrapper(stream, encoding), options, expected)
     except UnicodeError as error:
         raise UserError(
@@ -88,15 +95,13 @@ def read_delimited(
         raise UserError(f'{path} has a quote (") that is never closed, or is not a table.') from error
 
 
-def _read_text(
-    path: Path, text: IO[str], options: ReadOptions, expected: Collection[str]
-) -> Iterator[tuple[FileLayout, pl.DataFrame]]:
+def _read_text(path: Path, text: IO[str], options: ReadOptions, expected: Collection[str]) -> Iterator[Block]:
     lines = iter(lambda: _next_line(path, text), "")
     line = sum(1 for _ in islice(lines, options.skip or 0))
-    top = [first.removeprefix("\ufeff") for first in islice(lines, HEAD_ROWS)]
+    top = [first.removeprefix("\ufeff") for first in _bounded(islice(lines, HEAD_ROWS))]
     if not "".join(top).strip():
         raise UserError(f"{path} is empty{' below the skipped lines' if line else ''}.")
-    separator = options.separator or _sniff_separator(top)
+    separator = options.separator or (" " if _is_spaced(top, expected) else _sniff_separator(top))
     reader = _split(top, separator)
     head, ends = [], [0]
     for row in reader:
@@ -113,13 +118,31 @@ def _read_text(
     while True:
         block += text.read(BLOCK_CHARACTERS) + _next_line(path, text)
         if (frame := _parse_regular(block, separator, layout.names)) is not None:
-            line += block.count("\n") if '"' in block or block.endswith("\n\n") else frame.height
+            starts, length = _row_starts(frame, block), block.count("\n")
         else:
-            frame, length = _parse_by_line(path, block, lines, line, separator, layout.names)
-            line += length
-        yield layout, frame
+            frame, starts, length = _parse_by_line(path, block, _bounded(lines), line, separator, layout.names)
+        yield Block(layout, frame, line + 1 + starts)
+        line += length
         if not (block := _next_line(path, text)):
             return
+
+
+def _bounded(lines: Iterable[str]) -> Iterator[str]:
+    """Yield lines until they are together as long as a single one may be."""
+    length = 0
+    for line in lines:
+        yield line
+        if (length := length + len(line)) > limits.LINE_CHARACTERS:
+            return
+
+
+def _row_starts(frame: pl.DataFrame, block: str) -> np.ndarray:
+    """Count the block's lines above each row, which differs from its position after a cell with a line break."""
+    starts = np.arange(frame.height)
+    if '"' in block and block.count("\n") >= frame.height + block.endswith("\n"):
+        breaks = frame.select(pl.sum_horizontal(pl.all().str.count_matches("\n", literal=True))).to_series()
+        starts += (breaks.cum_sum() - breaks).to_numpy()
+    return starts
 
 
 def _check_points(path: Path, rows: list[Row]) -> None:
@@ -140,6 +163,29 @@ def _next_line(path: Path, text: IO[str]) -> str:
     return line
 
 
+def _is_spaced(lines: list[str], expected: Collection[str]) -> bool:
+    """Check that runs of spaces and tabs divide the lines evenly, and that no other reading does."""
+    lines = [re.sub(r'"[^"]*"', "x", line).rstrip("\n") for line in lines[:40] if line.strip()]
+    lines = [line for line in lines if not line.startswith("#")]
+    rows = [line.split(maxsplit=limits.COLUMNS) for line in lines]
+    if not rows or match_names(expected, lines):
+        return False
+    width, count = Counter(map(len, rows)).most_common(1)[0]
+    is_even = count == len(rows)
+    if width == 1 or not (is_even or (width > 2 and count >= 0.8 * len(rows))):
+        return False
+    marked = [cell for row in rows if len(row) == width for cell in row if re.search("[,;|]", cell)]
+    if not is_number(pl.Series(marked, dtype=pl.String)).all():
+        return False
+    tabs = {line.count("\t") for line, row in zip(lines, rows, strict=True) if len(row) == width}
+    if tabs == {0}:
+        return not is_number(pl.Series(lines).str.strip_chars()).all()  # one column of numbers such as 1 234
+    # As many tabs in each line make a TSV file, unless a cell of it would hold several numbers.
+    cells = pl.Series([cell.strip() for line in lines for cell in line.split("\t", limits.COLUMNS)])
+    crowded = cells.str.contains(r"^[-+.0-9eE?]+( +[-+.0-9eE?]+)+$") & ~is_number(cells)
+    return len(tabs) > 1 or (is_even and bool(crowded.any()))
+
+
 def _sniff_separator(lines: list[str]) -> str:
     sample = "".join(line for line in lines if line.strip())
     # DuckDB takes decimal commas for separators, and gives up at a quoted cell that the sample cuts short.
@@ -150,9 +196,8 @@ def _sniff_separator(lines: list[str]) -> str:
         return ","
     import duckdb
 
-    offline = {"autoinstall_known_extensions": False, "autoload_known_extensions": False, "threads": 1}
     query = "select Delimiter, len(Columns) from sniff_csv(?, null_padding=true, all_varchar=true, comment='')"
-    with tempfile.TemporaryDirectory() as folder, duckdb.connect(config=offline) as database:  # type: ignore[arg-type]
+    with tempfile.TemporaryDirectory() as folder, duckdb.connect(config=OFFLINE) as database:
         file = Path(folder, "sample.csv")
         file.write_bytes(sample.encode(errors="replace"))
         try:
@@ -163,6 +208,8 @@ def _sniff_separator(lines: list[str]) -> str:
 
 
 def _split(lines: Any, separator: str) -> Any:
+    if separator == " ":  # NumPy writes its header as a comment
+        lines = (line.replace("\t", " ").strip().removeprefix("# ") + "\n" for line in lines)
     return csv.reader(lines, delimiter=separator, skipinitialspace=True)
 
 
@@ -189,28 +236,40 @@ def _parse_regular(block: str, separator: str, names: list[str]) -> pl.DataFrame
 
 def _parse_by_line(
     path: Path, block: str, rest: Iterator[str], lines_before: int, separator: str, names: list[str]
-) -> tuple[pl.DataFrame, int]:
-    """Parse a block with padded or stray quotes or empty lines, reading past its end to close a quoted cell."""
-    lines, width = io.StringIO(block).readlines(), len(names)
+) -> tuple[pl.DataFrame, np.ndarray, int]:
+    """Parse a block with padded or stray quotes or empty lines, reading past its end to close a quoted cell.
+
+    Return the rows, the count of the block's lines above each, and the count of all lines read.
+    """
+    lines, width = io.StringIO(block if '"' in block else block.rstrip("\n")).readlines(), len(names)
     end = "\0end of file"  # a sentinel that ends up in a cell only after an unclosed quote
     reader = _split(chain(lines, rest, [end]), separator)
-    rows: list[Row] = []
+    rows, starts = list[Any](), list[int]()
     while (start := reader.line_num) < len(lines):
         row = next(reader)
-        if row and row[-1].endswith(end):
+        if row and end in row[-1]:
             raise UserError(f'{path}, line {lines_before + start + 1:,}: a quote (") is never closed. Mend the line.')
-        if len(row) == width and (width > 1 or lines[start].strip()):
-            rows.append(row)
-        elif len(row) > width and not "".join(row[width:]).strip():
+        if len(row) < 2 and not lines[start].strip():
+            if width > 1:  # an empty line, which only in a lone column could be a row
+                continue
+            rows.append([None])
+        elif len(row) >= width and not "".join(row[width:]).strip():
             rows.append(row[:width])
+        elif not "".join(row).strip():
+            rows.append([""] * width)
         elif len(row) == 1 and NOTE.fullmatch(row[0].strip()):
             warn_left_out(path, row)
-        elif "".join(row).strip():
+            continue
+        else:
             raise UserError(
                 f"{path}, line {lines_before + start + 1:,} has {counted(len(row), 'cell')} where the table has "
                 f"{width}: {lines[start].strip()[:60]!r}. Mend or remove the line. If the file was misread, set "
                 f"{setting('separator', 'semicolon')} or {setting('skip', 'LINES')}."
             )
+        starts.append(start)
+        if len(rows) * width > len(block) + MAX_PADDING:
+            raise limits.TooLarge(f"{path} has far more empty rows than cells. Remove them.")
     columns = zip(*rows, strict=True) if rows else [()] * width
     frame = pl.DataFrame([pl.Series(name, cells, pl.String) for name, cells in zip(names, columns, strict=True)])
-    return (frame.select(pl.all().replace("", None)) if width > 1 else frame.fill_null("")), reader.line_num
+    frame = frame.select(pl.all().replace("", None)) if width > 1 else frame
+    return frame, np.array(starts, dtype=int), max(reader.line_num, block.count("\n"))

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import polars as pl
 
-from mlplab.tables.layout import is_word
+from mlplab.tables.layout import is_word, numeric_positions
 from mlplab.tables.numbers import comma_numbers, plain_numbers
 
 log = logging.getLogger(__name__)
@@ -17,13 +17,17 @@ TOTAL = re.compile(
     r"(?i)((grand |sub)?totals?|totaal|totale|sum|summe|gesamt|suma|итого|всего|合计|总计|合計|average|mean):?"
 )
 NOTE = re.compile(r"(?is)((sources?|notes?|quelle|fuente) ?:|[*©]+ ?\w).*")
+MAX_ROWS = 50
 MIN_TERMS = 5  # fewer numbers could add up to the next one by chance
 
 
-def without_footer(path: Path, chunk: pl.DataFrame, categories: Collection[str]) -> pl.DataFrame:
-    """Drop trailing totals and notes, but no row whose word is one of a trained model's `categories`."""
-    known = set(map(str.casefold, categories))
-    while chunk.height >= 3 and _ends_in_footer(chunk, known):
+def without_footer(path: Path, chunk: pl.DataFrame, categories: Collection[str], for_training: bool) -> pl.DataFrame:
+    """Drop trailing totals and notes, but no row whose word is one of a trained model's `categories`.
+
+    In training any remark is a note, since nothing can be learnt from it. In prediction it may be a row of blanks.
+    """
+    known, fewest = set(map(str.casefold, categories)), max(chunk.height - MAX_ROWS, 2)
+    while chunk.height > fewest and (_ends_in_footer(chunk, known) or (for_training and _ends_in_remark(chunk))):
         warn_left_out(path, chunk.row(-1))
         chunk = chunk[:-1]
     return chunk
@@ -46,6 +50,21 @@ def _ends_in_footer(chunk: pl.DataFrame, known: set[str]) -> bool:
         return True
     amounts = filled.keys() - words.keys()
     return bool(amounts) and len(amounts) < chunk.width and all(_ends_in_sum(chunk.to_series(at)) for at in amounts)
+
+
+def _ends_in_remark(chunk: pl.DataFrame) -> bool:
+    """Check for a last row of text that its columns hold nowhere else: one cell, or several where numbers belong."""
+    filled = {at: cell.strip() for at, cell in enumerate(chunk.row(-1)) if cell and cell.strip()}
+    if chunk.width == 1 or not any(map(is_word, filled.values())):
+        return False
+    if len(filled) > 1:
+        numeric = numeric_positions([[(cell or "").strip() for cell in row] for row in chunk.head(5).rows()])
+        misplaced = sum(is_word(filled[at]) for at in numeric if at in filled)
+        amounts = sum(not is_word(cell) for cell in filled.values())
+        if not misplaced or (amounts and 2 * len(filled) > chunk.width + 1):
+            return False
+    words = {at: cell for at, cell in filled.items() if is_word(cell)}
+    return all((chunk.to_series(at).str.strip_chars() == word).sum() == 1 for at, word in words.items())
 
 
 def _ends_in_sum(cells: pl.Series) -> bool:

@@ -6,8 +6,11 @@ from collections import Counter
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 
+import numpy as np
+import polars as pl
+
 from mlplab.tables.cells import NO_NUMBER
-from mlplab.tables.names import distinct_names, loose
+from mlplab.tables.names import distinct_names, listed, loose
 from mlplab.tables.options import ReadOptions
 
 log = logging.getLogger(__name__)
@@ -25,6 +28,13 @@ class FileLayout:
     first_row: int  # how many rows, empty ones included, lie above the data
 
 
+@dataclass(frozen=True)
+class Block:
+    layout: FileLayout
+    cells: pl.DataFrame
+    lines: np.ndarray  # where each row starts in the file or sheet, from 1
+
+
 def find_layout(head: Sequence[Row], options: ReadOptions, expected: Collection[str]) -> FileLayout:
     """Find the header and the first data row. A row with the `expected` names is the header.
 
@@ -40,7 +50,10 @@ def find_layout(head: Sequence[Row], options: ReadOptions, expected: Collection[
             header = _likely_header(rows, starts, forced=bool(options.header))
     if header is None:
         first = next((at for at in starts if not _is_title(rows[at], rows)), starts[0])
-        return FileLayout(distinct_names([""] * _usual_length(_below(rows, first - 1))), False, first)
+        below_titles = max((at + 1 for at in rows if at < first), default=0)
+        _warn_of_titles(rows, first)
+        return FileLayout(distinct_names([""] * _usual_length(_below(rows, first - 1))), False, below_titles)
+    _warn_of_titles(rows, header)
     names, body = rows[header], _below(rows, header)
     named = max(at for at, name in enumerate(names) if name) + 1
     # Separators that end each line add columns without names or values; values without names are refused later.
@@ -52,6 +65,11 @@ def find_layout(head: Sequence[Row], options: ReadOptions, expected: Collection[
     if units:
         log.warning(f"The row below the header holds units ({' '.join(body[0]).strip()[:40]}) and is left out.")
     return FileLayout(distinct_names((names + [""] * width)[:width]), True, first)
+
+
+def _warn_of_titles(rows: dict[int, Row], start: int) -> None:
+    if titles := [" ".join(row).strip()[:40] for at, row in rows.items() if at < start]:
+        log.warning(f"The text above the table is left out: {listed(map(repr, titles), 3)}.")
 
 
 def names_found(row: Row, expected: Collection[str]) -> bool:
@@ -75,7 +93,7 @@ def _likely_header(rows: dict[int, Row], starts: list[int], forced: bool) -> int
     first = next((at for at in starts if 2 * _filled(rows[at]) > usual), starts[0])
     # In a narrow table, a line such as "Exported, Monday" is more than half as wide as the header below it.
     full = next((at for at in starts if _filled(rows[at]) >= usual), first)
-    if full > first and not any(map(_is_number, rows[full])) and _numeric_columns(_below(rows, full)):
+    if full > first and not any(map(_is_number, rows[full])) and numeric_positions(_below(rows, full)):
         first = full if len(rows[first]) < len(rows[full]) or not rows[first][-1] else first
     return first if forced or _is_header(rows[first], _below(rows, first)) else None
 
@@ -83,7 +101,7 @@ def _likely_header(rows: dict[int, Row], starts: list[int], forced: bool) -> int
 def _is_header(row: Row, body: list[Row]) -> bool:
     if not body:
         return not any(map(_is_number, row))
-    above_numbers = [row[at] for at in _numeric_columns(body) if at < len(row)]
+    above_numbers = [row[at] for at in numeric_positions(body) if at < len(row)]
     words = sum(map(is_word, above_numbers))
     numbers = [cell for cell in above_numbers if _is_number(cell)]
     if words:
@@ -101,7 +119,7 @@ def _is_header(row: Row, body: list[Row]) -> bool:
 def _is_units_row(body: list[Row]) -> bool:
     if len(body) < 3 or any(map(_is_number, body[0])):
         return False
-    numeric = _numeric_columns(body[1:])
+    numeric = numeric_positions(body[1:])
     filled = [at for at, cell in enumerate(body[0]) if cell]
     return set(filled) <= set(numeric) and any(is_word(body[0][at]) or body[0][at] == "-" for at in filled)
 
@@ -110,7 +128,7 @@ def _is_title(row: Row, rows: dict[int, Row]) -> bool:
     return _filled(row) == 1 and is_word(row[0]) and _usual_length(list(rows.values())) > 2
 
 
-def _numeric_columns(body: list[Row]) -> list[int]:
+def numeric_positions(body: list[Row]) -> list[int]:
     balance = Counter[int]()
     for row in body[:20]:
         for at, cell in enumerate(row):

@@ -1,30 +1,37 @@
 """The one reader of users' files, for training and prediction alike.
 
-Text files and workbooks give text cells as they were written; Parquet keeps its types. Empty rows are dropped.
+Text files and workbooks give text cells as they were written; Parquet keeps its types and all its rows.
+Every row that is left out is named in a warning.
 """
 
+import logging
 import lzma
 import zipfile
 import zlib
 from collections.abc import Collection, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
+import numpy as np
 import polars as pl
 
 from mlplab.errors import UserError, did_you_mean, first_line
+from mlplab.plurals import counted
 from mlplab.tables import limits
 from mlplab.tables.cells import as_text
-from mlplab.tables.delimited import BLOCK_CHARACTERS, OPENERS, read_delimited
+from mlplab.tables.delimited import BLOCK_CHARACTERS, OPENERS, open_unpacked, read_delimited
 from mlplab.tables.footers import without_footer
-from mlplab.tables.layout import FileLayout
-from mlplab.tables.names import distinct_names, listed, unnamed
+from mlplab.tables.layout import Block, FileLayout
+from mlplab.tables.names import listed, unnamed
 from mlplab.tables.numbers import plain_numbers
 from mlplab.tables.options import ReadOptions, setting
+from mlplab.tables.parquet import is_parquet, parquet_extent, read_parquet
 from mlplab.tables.schema import Schema
 
-PARQUET = (".parquet", ".pq", ".parq")
+log = logging.getLogger(__name__)
+
 EXCEL = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
-CHUNK_CELLS = 4_000_000
+LINES_NAMED = 8
 AUTOMATIC = ReadOptions()
 
 
@@ -33,10 +40,13 @@ def read_table(path: str | Path, options: ReadOptions = AUTOMATIC, expected: Col
 
     In a large text file, columns of long decimal fractions come as floats.
     """
-    path, chunks, rows = Path(path).expanduser(), list[pl.DataFrame](), 0
-    for _, chunk in _read(path, options, expected):
-        rows += chunk.height
-        limits.check_size(path, rows if chunks else max(rows, _expected_rows(path, rows)), chunk.width)
+    path, chunks, rows, size = Path(path).expanduser(), list[pl.DataFrame](), 0, 0
+    for _, chunk in _read(path, options, expected, for_training=bool(expected)):
+        if not chunks:
+            _check_extent(path, chunk)
+        rows, size = rows + chunk.height, size + limits.size_of(chunk) - limits.CELL_BYTES * chunk.height * chunk.width
+        limits.check_size(path, rows, chunk.width)
+        limits.check_unpacked(path, size)
         chunks.append(_compact(chunk) if chunks and options.decimal != "," else chunk)
     if not rows:
         raise UserError(f"{path} has a header but no rows.")
@@ -56,28 +66,75 @@ def read_rows(path: str | Path, schema: Schema, options: ReadOptions = AUTOMATIC
         yield chunk
 
 
-def _read(
-    path: Path, options: ReadOptions, expected: Collection[str], categories: Collection[str] = ()
-) -> Iterator[tuple[FileLayout, pl.DataFrame]]:
-    _check_exists(path)
-    try:
-        if path.suffix.lower() in PARQUET:
-            yield from _read_parquet(path)
-        elif path.suffix.lower() in EXCEL:
-            from mlplab.tables.excel import read_excel
+def unpacked_sizes(path: Path, line_bytes: int = 0) -> Iterator[int]:
+    """Yield a rising count of the file's unpacked bytes, keeping none, so that the caller can stop at its limit.
 
-            layout, chunk = read_excel(path, options, expected)
-            yield layout, without_footer(path, _data_rows(chunk, layout), categories)
+    Each line of compressed text counts for `line_bytes` more.
+    """
+    with _readable(path):
+        if is_parquet(path):
+            yield parquet_extent(path)[1]
+        elif path.suffix.lower() in OPENERS:
+            if path.suffix.lower() == ".zip":
+                yield _declared_size(path)
+            with open_unpacked(path) as stream:
+                lines = 0
+                while block := stream.read(BLOCK_CHARACTERS):
+                    lines += (block.count(b"\n") or block.count(b"\r")) if line_bytes else 0
+                    yield stream.tell() + lines * line_bytes
+        elif path.suffix.lower() in EXCEL and zipfile.is_zipfile(path):
+            yield _declared_size(path)
         else:
-            blocks = read_delimited(path, options, expected)
-            layout, chunk = next(blocks)
-            for _, following in blocks:
-                yield layout, _data_rows(chunk, layout)
-                chunk = following
-            yield layout, without_footer(path, _data_rows(chunk, layout), categories)
-    except (OSError, EOFError, zlib.error, lzma.LZMAError, zipfile.BadZipFile, pl.exceptions.PolarsError) as error:
+            yield path.stat().st_size
+
+
+def _declared_size(path: Path) -> int:
+    with zipfile.ZipFile(path) as archive:
+        return sum(member.file_size for member in archive.infolist())
+
+
+@contextmanager
+def _readable(path: Path) -> Iterator[None]:
+    damage = (EOFError, zlib.error, lzma.LZMAError, zipfile.BadZipFile, NotImplementedError)
+    try:
+        yield
+    except (OSError, *damage, pl.exceptions.PolarsError, pl.exceptions.PanicException) as error:
         cause = getattr(error, "strerror", None) or first_line(error)
         raise UserError(f"{path} cannot be read: {cause}. Check that it is complete and its ending right.") from error
+
+
+def _read(
+    path: Path,
+    options: ReadOptions,
+    expected: Collection[str],
+    categories: Collection[str] = (),
+    for_training: bool = False,
+) -> Iterator[tuple[FileLayout, pl.DataFrame]]:
+    _check_exists(path)
+    with _readable(path):
+        if is_parquet(path):
+            for chunk in read_parquet(path):
+                yield FileLayout(chunk.columns, has_header=True, first_row=0), chunk
+            return
+        if is_workbook := path.suffix.lower() in EXCEL:
+            from mlplab.tables.excel import read_excel
+
+            blocks = iter([read_excel(path, options, expected, max(unpacked_sizes(path)))])
+        else:
+            blocks = read_delimited(path, options, expected)
+        block, count, lines = next(blocks, None), 0, list[int]()
+        while block:
+            layout, (chunk, dropped) = block.layout, _data_rows(block)
+            count, lines = count + len(dropped), [*lines, *dropped[:LINES_NAMED]][:LINES_NAMED]
+            if block := next(blocks, None):
+                yield layout, chunk
+        if count:
+            places = ", ".join(map(str, lines)) + (" and later" if count > len(lines) else "")
+            log.warning(
+                f"Left out of {path.name} for being empty or repeating the header: {counted(count, 'row')}, "
+                f"at {'row' if is_workbook else 'line'} {places}."
+            )
+        yield layout, without_footer(path, chunk, categories, for_training)
 
 
 def _compact(chunk: pl.DataFrame) -> pl.DataFrame:
@@ -102,48 +159,40 @@ def _join(chunks: list[pl.DataFrame]) -> pl.DataFrame:
 
 
 def _check_exists(path: Path) -> None:
-    if path.is_dir():
-        raise UserError(f"{path} is a folder. Name the table's file.")
     if not path.exists():
         others = (file.name for file in path.parent.glob("*"))
         raise UserError(f"There is no file {path}.{did_you_mean(path.name, others)}")
-    if not path.is_file():
+    if not path.is_file() and not path.is_dir():
         raise UserError(f"{path} is a pipe or a device. Save the rows to a file and name that.")
 
 
-def _read_parquet(path: Path) -> Iterator[tuple[FileLayout, pl.DataFrame]]:
-    table = pl.scan_parquet(path, glob=False, hive_partitioning=False)
-    layout = FileLayout(distinct_names(table.collect_schema().names()), has_header=True, first_row=0)
-    limits.check_columns(path, len(layout.names))
-    step = CHUNK_CELLS // max(len(layout.names), 1)
-    for start in range(0, _expected_rows(path, 0) or 1, step):
-        chunk = table.slice(start, step).collect()
-        chunk.columns = layout.names
-        yield layout, chunk
+def _check_extent(path: Path, first: pl.DataFrame) -> None:
+    """Refuse a file far too large by its first chunk and its unpacked size. The rows are estimated from below."""
+    if is_parquet(path):
+        rows, size, _ = parquet_extent(path)
+        limits.check_size(path, rows, first.width)
+        limits.check_unpacked(path, size)
+    elif path.suffix.lower() not in EXCEL:
+        for size in unpacked_sizes(path):
+            limits.check_size(path, first.height * size // (2 * BLOCK_CHARACTERS), first.width)
+            limits.check_unpacked(path, size)
 
 
-def _expected_rows(path: Path, rows_in_first_chunk: int) -> int:
-    """Estimate the row count from below without reading, so that a file far too large is refused at once."""
-    suffix = path.suffix.lower()
-    if suffix in PARQUET:
-        return pl.scan_parquet(path, glob=False, hive_partitioning=False).select(pl.len()).collect().item()
-    if suffix in EXCEL or suffix in OPENERS:
-        return 0
-    return rows_in_first_chunk * path.stat().st_size // (2 * BLOCK_CHARACTERS)
-
-
-def _data_rows(chunk: pl.DataFrame, layout: FileLayout) -> pl.DataFrame:
-    """Drop empty rows, and the header where concatenated files repeat it."""
+def _data_rows(block: Block) -> tuple[pl.DataFrame, np.ndarray]:
+    """Drop empty rows, and the header where concatenated files repeat it. Return the others, and the dropped lines."""
+    chunk, names = block.cells, block.layout.names
     if chunk.width == 1:
-        return chunk.drop_nulls()
+        return chunk.drop_nulls(), block.lines[chunk.to_series().is_null().to_numpy()]
     first = chunk.to_series().str.strip_chars().fill_null("")
-    suspects = ((first == "") | (first == layout.names[0])).arg_true()
+    suspects = ((first == "") | (first == names[0])).arg_true()
     if suspects.is_empty():
-        return chunk
+        return chunk, block.lines[:0]
     cells = [pl.nth(at).str.strip_chars().fill_null("") for at in range(chunk.width)]
-    no_data = pl.all_horizontal(cell.is_in(["", name]) for cell, name in zip(cells, layout.names, strict=True))
+    no_data = pl.all_horizontal(cell.is_in(["", name]) for cell, name in zip(cells, names, strict=True))
     dropped = suspects.filter(chunk[suspects].select(no_data).to_series())
-    return chunk.filter(pl.repeat(True, chunk.height, eager=True).scatter(dropped, False)) if len(dropped) else chunk
+    return chunk.filter(pl.repeat(True, chunk.height, eager=True).scatter(dropped, False)), block.lines[
+        dropped.to_numpy()
+    ]
 
 
 def _used_width(frame: pl.DataFrame) -> int:
