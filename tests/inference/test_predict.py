@@ -116,6 +116,12 @@ def test_only_formulas_get_an_apostrophe():
     assert cells == [f"'{cell}" for cell in ["=name", *formulas]] + harmless
 
 
+def test_thousands_of_columns_are_written_as_they_are():
+    table = pl.DataFrame({f"x{at}": [at, -at] for at in range(2000)})
+    writing.write_text([table], stream := io.BytesIO())
+    assert_frame_equal(pl.read_csv(stream.getvalue()), table)
+
+
 def test_a_file_with_only_a_header_gives_only_a_header(runs, tmp_path):
     customers(1, 0).rename({"tier": "prediction"}).clear().write_csv(tmp_path / "rows.csv")
     result = mlplab("predict", runs["binary"], tmp_path / "rows.csv", "--keep", "prediction").ok()
@@ -191,3 +197,23 @@ def test_arrays_are_taken_in_the_order_of_the_columns(runs):
     assert_frame_equal(model.predict(digits.data[:9]), model.predict(digits.images[:9]))
     with pytest.raises(UserError, match="64 columns"):
         model.predict(digits.data[:, 1:])
+
+
+def test_cells_outside_the_training_range_are_counted_and_an_empty_row_is_named(runs, tmp_path, caplog):
+    rows = ["5.1,3.5,1.4,0.2", "500,3.5,inf,0.2", ",,,", "-500,3.5,1e999,0.2", "5.1,3.5,-Infinity,0.2"]
+    (tmp_path / "rows.csv").write_text("\n".join(rows))
+    result = mlplab("predict", runs["iris"], tmp_path / "rows.csv").ok()
+    assert len(result.out.splitlines()) == 5
+    assert "sepal_length (2), petal_length (3)." in result.err and "line 3" in result.err
+    model = load(runs["iris"])
+    assert len(model.predict([[5.1, 3.5, 1.4, 0.2], [None] * 4])) == 2 and not caplog.messages
+    model.predict([5.1, np.inf, 1.4, 0.2])
+    assert caplog.messages[0].endswith("sepal_width (1).")
+    load(runs["series"]).predict([1000, np.inf, 1002])
+    assert caplog.messages[1].endswith("level (1).")
+
+
+def test_a_folder_of_parquet_files_is_predicted(runs, tmp_path):
+    customers(80, 1).write_parquet(tmp_path / "rows.parquet", partition_by="member")
+    table = predicted(runs["binary"], tmp_path / "rows.parquet", "--keep", "id").sort("id")
+    assert_frame_equal(table.drop("id"), load(runs["binary"]).predict(runs.test_file), abs_tol=1e-6)

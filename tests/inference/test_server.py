@@ -223,3 +223,20 @@ def test_an_upload_is_answered_with_what_the_reader_left_out(served):
         notes = served("iris").post("/predict/file?answer=preview", files=files).json()["notes"]
         assert len(notes) == count and all("合计" in note and "mine.csv" in note for note in notes)
         assert json.loads(served("iris").post("/predict/file", files=files).headers["X-Notes"]) == notes
+
+
+def test_cells_outside_the_training_range_are_counted(served, visit):
+    client, row = served("iris"), {"sepal_length": 5.1, "sepal_width": 3.5, "petal_length": 1.4, "petal_width": None}
+    for cell, count in (("5.1", 0), ("8", 0), ("500", 2), ('"500"', 2), ("1e999", 2), ('"-inf"', 2)):
+        body = json.dumps({"rows": [row, row]}).replace("5.1", cell)
+        assert client.post("/predict", content=body).json()["outside"] == ({"sepal_length": count} if count else {})
+    files = {"file": ("rows.csv", b"500,3.5,1.4,inf\n500,3.5,1.4,0.2\n")}
+    assert client.post("/predict/file", files=files).headers["X-Outside-Cells"] == "3"
+    preview = client.post("/predict/file?answer=preview", files=files).json()
+    assert preview["outside"] == {"sepal_length": 2, "petal_width": 1}
+    answer = client.get("/openapi.json").json()["paths"]["/predict"]["post"]["responses"]["200"]
+    assert "outside" in answer["content"]["application/json"]["schema"]["required"]
+    page = visit("iris")
+    page.get_by_label("sepal_length").fill("500")
+    page.get_by_role("button", name="Predict").click()
+    expect(page.locator("#result")).to_contain_text("unreliable: sepal_length (1)")

@@ -18,14 +18,15 @@ def main(arguments: list[str]) -> int:
     output = options.output and checked_output(options.output, (".csv", ".tsv", ".parquet"))
     if output and output.exists() and options.input.exists() and output.samefile(options.input):
         raise UserError(f"-o {options.output} is the input, which would be lost. Choose another name.")
+    if output and options.input.resolve() in output.resolve().parents and any(options.input.rglob("*.parquet")):
+        raise UserError(f"-o {options.output} would become a part of the input. Choose another folder.")
 
     from mlplab.inference import writing
-    from mlplab.inference.picture_paths import is_picture_or_folder
     from mlplab.tables.options import ReadOptions
 
     predictor = predictor_for(options)
     if options.ahead is None:
-        keep = ["file", *options.keep] if is_picture_or_folder(options.input) else options.keep
+        keep = ["file", *options.keep] if predictor.takes_as_pictures(options.input) else options.keep
         batches = predictor.batches(options.input, ReadOptions(**reading(options)))
         tables = writing.tables(predictor, batches, keep, options.keep_all)
     else:

@@ -11,11 +11,13 @@ from mlplab.errors import UserError
 from mlplab.inference.frames import to_frame
 from mlplab.inference.predictor import VALUES_PER_BATCH, Predictor
 from mlplab.tables.cells import BadCell
-from mlplab.tables.encoding import Encoded, encode_inputs
+from mlplab.tables.encoding import Encoded, count_outside, encode_inputs
+from mlplab.tables.limits import TooLarge
 from mlplab.tables.schema import Column
 
 MAX_ROWS = 10_000
 MAX_ERRORS = 20
+FINITE = 1e300
 Json = dict[str, Any]
 
 
@@ -33,6 +35,8 @@ def detail(message: str, kind: str, *location: str | int) -> Json:
 
 def request_error(error: UserError, *location: str) -> RequestError:
     cell = (error.row, error.column) if isinstance(error, BadCell) else ()
+    if isinstance(error, TooLarge):
+        return RequestError([detail(str(error), "too_long", *location)], 413)
     return RequestError([detail(str(error), "value_error", *location, *cell)])
 
 
@@ -48,11 +52,14 @@ class JsonRows:
         self.max_rows = row_limit(predictor, MAX_ROWS)
         self._codes = [(column.name, _plain_codes(column)) for column in schema.inputs]
         self._names = dict.fromkeys(predictor.columns)
+        self._low, self._high = np.array([column.bounds or (-FINITE, FINITE) for column in schema.inputs]).T
 
     def read(self, body: bytes) -> Encoded:
         rows = self._parse(body)
         if (raw := self._encode_plain(rows)) is not None:
-            return Encoded(raw, {})
+            # Most requests lie within the training range, which is quicker to see than to count.
+            is_beyond = ((raw < self._low) | (raw > self._high)).any()
+            return Encoded(raw, {}, count_outside(self.schema.inputs, raw) if is_beyond else {})
         wanted = self._wanted(rows[0])
         self._check(rows, wanted)
         try:
@@ -70,7 +77,8 @@ class JsonRows:
         for name, labels in self.predictor.labels.items():
             columns[name] = [labels[code] for code in columns[name]]
         predictions = [dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)]
-        return pydantic_core.to_json({"predictions": predictions, "unknown": encoded.unknown}, inf_nan_mode="null")
+        answer = {"predictions": predictions, "unknown": encoded.unknown, "outside": encoded.outside}
+        return pydantic_core.to_json(answer, inf_nan_mode="null")
 
     def _parse(self, body: bytes) -> list[Any]:
         try:
@@ -128,12 +136,18 @@ class JsonRows:
         columns: Json = {name: {"type": ["number", "null"]} for name in predictor.prediction_columns}
         columns |= {name: {"type": "string", "enum": labels} for name, labels in predictor.labels.items()}
         columns |= {name: {"type": "number", "minimum": 0, "maximum": 1} for name in predictor.probability_columns}
-        unknown = {
-            "type": "object",
-            "additionalProperties": {"type": "integer"},
-            "description": "By column, how many cells hold a category that was unseen or rare in training.",
-        }
-        return _object({"predictions": {"type": "array", "items": _object(columns)}, "unknown": unknown})
+        return _object(
+            {
+                "predictions": {"type": "array", "items": _object(columns)},
+                "unknown": _counts("hold a category that was unseen or rare in training"),
+                "outside": _counts("are infinite or lie well outside the training range"),
+            }
+        )
+
+
+def _counts(what: str) -> Json:
+    description = f"By column, how many cells {what}."
+    return {"type": "object", "additionalProperties": {"type": "integer"}, "description": description}
 
 
 def _plain_codes(column: Column) -> Mapping[str | None, float] | None:

@@ -26,6 +26,7 @@ from mlplab.tables.encoding import encode_inputs, encode_targets
 from mlplab.tables.names import listed
 from mlplab.tables.notation import Notation
 from mlplab.tables.options import ReadOptions
+from mlplab.tables.parquet import PARQUET
 from mlplab.tables.reading import AUTOMATIC, read_rows
 
 log = logging.getLogger(__name__)
@@ -40,6 +41,7 @@ class PredictionBatch:
     raw: np.ndarray  # encoded inputs
     values: np.ndarray  # probabilities, or numbers in the target's units
     unknown: dict[str, int]  # by column, the count of cells whose category was unseen or rare in training
+    outside: dict[str, int]  # and of those that are infinite, or lie well outside the training range
     targets: np.ndarray | None
 
 
@@ -86,8 +88,8 @@ class Predictor:
         """Predict each row, with class probabilities. Return pandas (same index) for pandas, otherwise Polars."""
         batches = list(self.batches(rows, ReadOptions(**reading)))
         table = self.table(np.concatenate([batch.values for batch in batches]))
-        table = pl.DataFrame(map(self._typed, table))
-        if is_picture_or_folder(rows):
+        table = pl.DataFrame([self._typed(cells) for cells in table])
+        if self.takes_as_pictures(rows):
             table.insert_column(0, pl.concat(batch.rows["file"] for batch in batches))
         if not is_pandas(rows):
             return table
@@ -146,7 +148,7 @@ class Predictor:
 
     def batches(self, rows: Any, options: ReadOptions = AUTOMATIC, labelled: bool = False) -> Iterator[PredictionBatch]:
         """Yield predictions in order and in bounded memory: at least one batch, which may be empty."""
-        notation, unknown = Notation(options), Counter[str]()
+        notation, unknown, outside = Notation(options), Counter[str](), Counter[str]()
         size = max(VALUES_PER_BATCH // max(len(self.schema.inputs), self.model.head.outputs), 1)
         for frame in self._frames(rows, options, labelled):
             for start in range(0, frame.height or 1, size):
@@ -154,12 +156,21 @@ class Predictor:
                 targets = encode_targets(self.schema, chunk, notation) if labelled else None
                 encoded = encode_inputs(self.schema, chunk, notation)
                 unknown.update(encoded.unknown)
+                outside.update(encoded.outside)
                 values = self.values(encoded.values)
                 self.check_finite(encoded.values, values, rows_before)
-                yield PredictionBatch(chunk, encoded.values, values, encoded.unknown, targets)
+                yield PredictionBatch(chunk, encoded.values, values, encoded.unknown, encoded.outside, targets)
         if unknown:
-            counts = listed(f"{name} ({count:,})" for name, count in unknown.items())
-            log.warning(f"Categories that were unseen or rare in training count as unknown: {counts}.")
+            log.warning(f"Categories that were unseen or rare in training count as unknown: {_by_column(unknown)}.")
+        if outside:
+            log.warning(
+                f"Cells that are infinite or well outside the training range make their predictions unreliable: "
+                f"{_by_column(outside)}."
+            )
+
+    def takes_as_pictures(self, rows: Any) -> bool:
+        """Check for the path of pictures, given to an image model. Any other folder is a Parquet table."""
+        return bool(self.schema.image) and is_picture_or_folder(rows) and Path(rows).suffix.lower() not in PARQUET
 
     def values(self, raw: np.ndarray) -> np.ndarray:
         return predict_values(self.model, self.schema, raw)
@@ -204,13 +215,17 @@ class Predictor:
         if not isinstance(rows, str | os.PathLike):
             return iter([to_frame(rows, self.schema)])
         path = Path(rows).expanduser()
-        if self.schema.image and is_picture_or_folder(path):
+        if self.takes_as_pictures(path):
             from mlplab.inference.pictures import read_pictures
 
             return read_pictures(path, self.schema, labelled)
         if is_picture(path):
             raise UserError(f"{path} is a picture, but this model takes a table with {listed(self.columns)}.")
         return read_rows(path, self.schema, options)
+
+
+def _by_column(counts: Counter[str]) -> str:
+    return listed(f"{name} ({count:,})" for name, count in counts.items())
 
 
 def load(run: str | os.PathLike[str], *parts: Callable[..., Any]) -> Predictor:

@@ -12,7 +12,7 @@ import sys
 import tempfile
 import threading
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import asdict
 from importlib.metadata import version
@@ -29,16 +29,24 @@ from fastapi.concurrency import run_in_threadpool
 from fastapi.middleware.trustedhost import TrustedHostMiddleware
 from fastapi.responses import FileResponse, JSONResponse
 from fastapi.staticfiles import StaticFiles
+from starlette.requests import ClientDisconnect
 
 from mlplab.errors import UserError, describe
 from mlplab.inference import writing
-from mlplab.inference.http_rows import Json, JsonRows, RequestError, detail, request_error, row_limit
+from mlplab.inference.http_rows import Json, JsonRows, RequestError, request_error, row_limit
+from mlplab.inference.picture_paths import is_picture
 from mlplab.inference.predictor import PredictionBatch, Predictor
 from mlplab.tables.cells import as_text
+from mlplab.tables.limits import TooLarge, size_of
 from mlplab.tables.options import ReadOptions
+from mlplab.tables.reading import read_rows, unpacked_sizes
+from mlplab.tables.schema import Schema
 
 PAGE = Path(__file__).with_name("page")
 MAX_BYTES = 16 * 2**20
+MAX_UNPACKED_BYTES = 256 * 2**20
+LINE_BYTES = 32  # counted for each line, since even an empty one takes time and memory
+MAX_UPLOADS = 2  # read at once, which bounds their memory; others wait
 MAX_FILE_ROWS = 100_000
 PREVIEW_ROWS = 20
 MAX_NOTES = 5
@@ -77,7 +85,11 @@ def create_app(predictor: Predictor) -> FastAPI:
     rows, batcher = JsonRows(predictor), RequestBatcher(predictor)
     file_rows = row_limit(predictor, MAX_FILE_ROWS)
     mib = MAX_BYTES // 2**20
-    limits = f"A body has at most {mib} MiB, and {rows.max_rows:,} rows of JSON or {file_rows:,} in a file."
+    limits = (
+        f"A body has at most {mib} MiB, and {rows.max_rows:,} rows of JSON or {file_rows:,} in a file. "
+        f"A file unpacks to at most {MAX_UNPACKED_BYTES // 2**20} MiB."
+    )
+    uploads = asyncio.Semaphore(MAX_UPLOADS)
     # FastAPI's documentation pages load their scripts from the internet.
     app = FastAPI(
         title="mlplab",
@@ -100,6 +112,10 @@ def create_app(predictor: Predictor) -> FastAPI:
     async def handle_user_error(request: Request, error: UserError) -> Response:
         return JSONResponse({"detail": [{"loc": ["query"], "msg": str(error), "type": "value_error"}]}, 422)
 
+    @app.exception_handler(ClientDisconnect)
+    async def handle_disconnect(request: Request, error: ClientDisconnect) -> Response:
+        return Response(status_code=400)  # which nobody is left to read
+
     @app.post(
         "/predict",
         openapi_extra={"requestBody": {"required": True, "content": {JSON: {"schema": rows.request_schema()}}}},
@@ -116,10 +132,14 @@ def create_app(predictor: Predictor) -> FastAPI:
         return Response(answer, media_type=JSON)
 
     @app.post("/predict/file", responses={200: {"content": {"text/csv": {}}}, **refused})
-    def predict_file(
+    async def predict_file(
         file: UploadFile, reading: Annotated[ReadOptions, Depends()], answer: Literal["csv", "preview"] = "csv"
     ) -> Response:
         """Add predictions to an uploaded table, or predict for a picture."""
+        async with uploads:
+            return await run_in_threadpool(answer_upload, file, reading, answer)
+
+    def answer_upload(file: UploadFile, reading: ReadOptions, answer: str) -> Response:
         batches, notes = _read_upload(predictor, file, reading, file_rows)
         if answer == "preview":
             preview = _preview(predictor, batches) | {"notes": notes}
@@ -127,7 +147,8 @@ def create_app(predictor: Predictor) -> FastAPI:
         writing.write_text(_with_inputs(predictor, batches), stream := io.BytesIO())
         headers = {
             "Content-Disposition": 'attachment; filename="predictions.csv"',
-            "X-Unknown-Cells": str(_unknown(batches).total()),
+            "X-Unknown-Cells": str(_summed(batch.unknown for batch in batches).total()),
+            "X-Outside-Cells": str(_summed(batch.outside for batch in batches).total()),
             "X-Notes": json.dumps(notes),
         }
         return Response(stream.getvalue(), media_type="text/csv", headers=headers)
@@ -178,15 +199,11 @@ def _read_upload(
     with tempfile.TemporaryDirectory() as folder, _reading_notes() as notes:
         # Only the suffix of the client's file name is used, since it selects the format.
         path = Path(folder, "upload" + "".join(re.findall(r"\.[A-Za-z0-9]{1,8}\Z", name)))
-        batches, count = [], 0
         try:
             with path.open("wb") as stream:
                 shutil.copyfileobj(file.file, stream)
-            for batch in predictor.batches(path, reading):
-                batches.append(batch)
-                if (count := count + len(batch.raw)) > max_rows:
-                    message = f"{name} has more than {max_rows:,} rows. Split it, or use mlplab predict."
-                    raise RequestError([detail(message, "too_long", "file")], 413)
+            rows = path if is_picture(path) else _read_table(path, predictor.schema, reading, max_rows)
+            batches = list(predictor.batches(rows, reading))
         except (UserError, OSError) as error:
             error = error if isinstance(error, UserError) else UserError(describe(error))
             error.args = (str(error).replace(str(path), name),)
@@ -194,21 +211,39 @@ def _read_upload(
     return batches, [note.getMessage().replace(path.name, name[:100]) for note in notes[:MAX_NOTES]]
 
 
+def _read_table(path: Path, schema: Schema, reading: ReadOptions, max_rows: int) -> pl.DataFrame:
+    """Read an upload, stopping at the first limit that it passes."""
+    cure = "Split it, or use mlplab predict."
+    too_large = TooLarge(f"{path} takes more than {MAX_UNPACKED_BYTES // 2**20} MiB when unpacked. {cure}")
+    if any(size > MAX_UNPACKED_BYTES for size in unpacked_sizes(path, LINE_BYTES)):
+        raise too_large
+    chunks, rows, size = [], 0, 0
+    for chunk in read_rows(path, schema, reading):
+        chunks.append(chunk)
+        rows, size = rows + chunk.height, size + size_of(chunk)
+        if rows > max_rows:
+            raise TooLarge(f"{path} has more than {max_rows:,} rows. {cure}")
+        if size > MAX_UNPACKED_BYTES:
+            raise too_large
+    return pl.concat(chunks)
+
+
 def _with_inputs(predictor: Predictor, batches: Sequence[PredictionBatch]) -> Iterator[pl.DataFrame]:
     return writing.tables(predictor, batches, keep_all=not predictor.schema.image)
 
 
-def _unknown(batches: Sequence[PredictionBatch]) -> Counter[str]:
-    return sum((Counter(batch.unknown) for batch in batches), Counter())
+def _summed(counts: Iterable[dict[str, int]]) -> Counter[str]:
+    return sum(map(Counter, counts), Counter[str]())
 
 
 def _preview(predictor: Predictor, batches: Sequence[PredictionBatch]) -> Json:
     top = next(_with_inputs(predictor, batches)).head(PREVIEW_ROWS)
     return {
         "count": sum(len(batch.raw) for batch in batches),
-        "rows": pl.DataFrame(cells if cells.dtype.is_numeric() else as_text(cells) for cells in top).to_dicts(),
+        "rows": pl.DataFrame([cells if cells.dtype.is_numeric() else as_text(cells) for cells in top]).to_dicts(),
         "columns": top.columns,
-        "unknown": _unknown(batches),
+        "unknown": _summed(batch.unknown for batch in batches),
+        "outside": _summed(batch.outside for batch in batches),
         "pixels": batches[0].raw[:1].ravel().tolist() if predictor.schema.image else None,
     }
 

@@ -1,12 +1,16 @@
 """Writing predictions as CSV, TSV or Parquet, with chosen input columns in front and formulas escaped."""
 
+import os
+import re
 import tempfile
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 from typing import IO
 
 import polars as pl
 
+from mlplab.errors import first_line
 from mlplab.inference.predictor import PredictionBatch, Predictor
 from mlplab.runs.atomic import replacing
 from mlplab.spreadsheets import FORMULA
@@ -45,7 +49,8 @@ def write_text(chunks: Iterable[pl.DataFrame], stream: IO[bytes], separator: str
         if number == 0:
             header = _escape_formulas(pl.Series(chunk.columns)).to_frame().transpose()
             stream.write(header.write_csv(include_header=False, separator=separator).encode())
-        text = pl.DataFrame(map(_escape_formulas, chunk)).write_csv(include_header=False, separator=separator)
+        escaped = pl.DataFrame([_escape_formulas(cells) for cells in chunk])
+        text = escaped.write_csv(include_header=False, separator=separator)
         stream.write(text.encode())  # Polars would turn a full disk or a closed pipe into an error of its own
         rows += chunk.height
     return rows
@@ -67,7 +72,20 @@ def _write_parquet(chunks: Iterable[pl.DataFrame], path: Path) -> int:
         files, rows = list[Path](), 0
         for chunk in chunks:
             files.append(Path(folder, f"{len(files)}.parquet"))
-            chunk.write_parquet(files[-1], compression="lz4")
+            with _as_os_error():
+                chunk.write_parquet(files[-1], compression="lz4")
             rows += chunk.height
-        pl.scan_parquet(files, glob=False, hive_partitioning=False).sink_parquet(path)
+        with _as_os_error():
+            pl.scan_parquet(files, glob=False, hive_partitioning=False).sink_parquet(path)
     return rows
+
+
+@contextmanager
+def _as_os_error() -> Iterator[None]:
+    """Raise a failed write as Python does. Polars gives the system's error only as text."""
+    try:
+        yield
+    except (pl.exceptions.PolarsError, OSError) as error:
+        if found := re.search(r"os error ([0-9]+)", str(error)):
+            raise OSError(int(found[1]), os.strerror(int(found[1]))) from error
+        raise OSError(None, first_line(error)) from error

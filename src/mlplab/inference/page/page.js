@@ -31,7 +31,7 @@ async function show(place, work) {
   if (turns.get(place) === turn) place.replaceChildren(...nodes);
 }
 
-function describe(row, unknown) {
+function describe(row, counts) {
   const several = model.targets.length > 1;
   const answers = model.prediction_columns.map((name, at) => {
     const value = row[name] ?? "No forecast";
@@ -44,7 +44,7 @@ function describe(row, unknown) {
     return { label: several ? `${model.targets[at].name}: ${label}` : label, share: row[name], chosen };
   });
   if (!several && shares.length > MOST_BARS) shares = shares.sort((a, b) => b.share - a.share).slice(0, MOST_BARS);
-  return [...answers, element("div", { className: "bars" }, ...shares.flatMap(bar)), ...unknownNote(unknown)];
+  return [...answers, element("div", { className: "bars" }, ...shares.flatMap(bar)), ...cellNotes(counts)];
 }
 
 function bar({ label, share, chosen }) {
@@ -57,9 +57,15 @@ function bar({ label, share, chosen }) {
   ];
 }
 
-function unknownNote(unknown) {
-  const counts = Object.entries(unknown).map(([name, count]) => `${name} (${count})`);
-  return counts.length ? [note(`Categories unseen or rare in training count as unknown: ${counts.join(", ")}.`)] : [];
+function cellNotes({ unknown, outside }) {
+  const counted = (text, counts) => {
+    const columns = Object.entries(counts).map(([name, count]) => `${name} (${count})`);
+    return columns.length ? [note(`${text}: ${columns.join(", ")}.`)] : [];
+  };
+  return [
+    ...counted("Categories unseen or rare in training count as unknown", unknown),
+    ...counted("Values well outside the training range make a prediction unreliable", outside),
+  ];
 }
 
 function control(column) {
@@ -97,8 +103,8 @@ function setUpForm() {
         error.cause?.forEach((name) => controls.get(name)?.setAttribute("aria-invalid", "true"));
         throw error;
       });
-      const { predictions, unknown } = await response.json();
-      return describe(predictions.at(-1), unknown);
+      const { predictions, ...counts } = await response.json();
+      return describe(predictions.at(-1), counts);
     });
     $("outcome").scrollIntoView({ block: "nearest" });
   };
@@ -115,16 +121,16 @@ async function upload(file, answer) {
 }
 
 async function describePicture(file) {
-  const { rows, unknown, pixels } = await (await upload(file, "preview")).json();
+  const { rows, pixels, ...counts } = await (await upload(file, "preview")).json();
   const { width, height, brightest } = model.image;
   const canvas = element("canvas", { width, height });
   const greys = pixels.flatMap((pixel) => [...Array(3).fill((255 * pixel) / brightest), 255]);
   canvas.getContext("2d").putImageData(new ImageData(new Uint8ClampedArray(greys), width), 0, 0);
-  return [element("div", { className: "seen note" }, "The model sees", canvas), ...describe(rows[0], unknown)];
+  return [element("div", { className: "seen note" }, "The model sees", canvas), ...describe(rows[0], counts)];
 }
 
 async function describeTable(file) {
-  const { count, columns, rows, unknown, notes } = await (await upload(file, "preview")).json();
+  const { count, columns, rows, notes, ...counts } = await (await upload(file, "preview")).json();
   const outputs = [...model.prediction_columns, ...model.probability_columns].filter((name) => columns.includes(name));
   const order = [...new Set([...outputs, ...columns])];
   const cell = (name, value) =>
@@ -140,7 +146,7 @@ async function describeTable(file) {
   return [
     element("p", {}, download, element("span", { className: "note" }, extent)),
     ...notes.map(note),
-    ...unknownNote(unknown),
+    ...cellNotes(counts),
     element("div", { className: "scroll" }, element("table", {}, element("tr", {}, ...head), ...body)),
   ];
 }
