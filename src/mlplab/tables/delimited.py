@@ -118,7 +118,8 @@ def _read_text(path: Path, text: IO[str], options: ReadOptions, expected: Collec
     while True:
         block += text.read(BLOCK_CHARACTERS) + _next_line(path, text)
         if (frame := _parse_regular(block, separator, layout.names)) is not None:
-            starts, length = _row_starts(frame, block), block.count("\n")
+            starts = _row_starts(frame, block)
+            length = block.count("\n") if '"' in block or block.endswith("\n\n") else frame.height
         else:
             frame, starts, length = _parse_by_line(path, block, _bounded(lines), line, separator, layout.names)
         yield Block(layout, frame, line + 1 + starts)

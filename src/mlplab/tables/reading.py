@@ -44,9 +44,10 @@ def read_table(path: str | Path, options: ReadOptions = AUTOMATIC, expected: Col
     for _, chunk in _read(path, options, expected, for_training=bool(expected)):
         if not chunks:
             _check_extent(path, chunk)
-        rows, size = rows + chunk.height, size + limits.size_of(chunk) - limits.CELL_BYTES * chunk.height * chunk.width
+        rows += chunk.height
         limits.check_size(path, rows, chunk.width)
-        limits.check_unpacked(path, size)
+        if is_parquet(path):  # whose metadata counts a repeated text once
+            limits.check_unpacked(path, size := size + limits.size_of(chunk))
         chunks.append(_compact(chunk) if chunks and options.decimal != "," else chunk)
     if not rows:
         raise UserError(f"{path} has a header but no rows.")
