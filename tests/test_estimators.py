@@ -1,4 +1,5 @@
 import tempfile
+import warnings
 
 import numpy as np
 import pandas as pd
@@ -58,6 +59,37 @@ def test_types_decide_the_kinds_and_overrides_win():
         ("code", "category"),
         ("zip", "category"),
     ]
+
+
+def test_a_frames_own_types_are_believed_and_columns_left_out_are_warned_of():
+    steps = np.arange(60)
+    frame = pd.DataFrame(
+        {
+            "Unnamed: 0": steps[::-1],
+            "code": ["10", "25", "300"] * 20,
+            "power": ["?", *map(str, steps[1:] % 20)],
+            "wait": pd.to_timedelta(steps, unit="min"),
+            "at": pd.date_range("2024-03-30", periods=60, freq="h", tz="Europe/Berlin"),
+            "quarter": pd.period_range("2010Q1", periods=60, freq="Q"),
+            "key": [f"K{step}" for step in steps],
+        }
+    )
+    with pytest.warns(UserWarning, match=r"left out: Unnamed: 0 \(index.*key \(id"):
+        estimator = mlplab.MLPRegressor(**CHEAP).fit(frame, steps)
+    kinds = [(column.kind, column.clock or column.zone) for column in estimator.predictor_.schema.inputs]
+    assert kinds == [
+        ("category", None),
+        ("number", None),
+        ("number", "h:mm"),
+        ("date", "Europe/Berlin"),
+        ("date", "local"),
+    ]
+    in_utc = frame.assign(at=frame["at"].dt.tz_convert("UTC"))
+    np.testing.assert_array_equal(estimator.predict(in_utc), estimator.predict(frame))
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always")
+        mlplab.MLPRegressor(**CHEAP).fit(frame[["code", "wait"]], steps)
+    assert not [warning for warning in caught if "left out" in str(warning.message)]
 
 
 def test_the_positive_class_and_its_threshold_keep_the_order_of_classes():

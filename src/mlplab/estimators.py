@@ -2,11 +2,12 @@
 
 import numbers
 import tempfile
+import warnings
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, Self, cast
 
 import numpy as np
 import polars as pl
@@ -25,6 +26,8 @@ from mlplab.errors import UserError, suggest
 from mlplab.inference.frames import as_series, is_pandas, named_frame
 from mlplab.inference.predictor import load
 from mlplab.runs.folder import RunFolder
+from mlplab.tables.description import left_out
+from mlplab.tables.ids import INDEX_NAME
 from mlplab.tables.names import distinct_names, find_column
 from mlplab.tables.schema import Kind
 from mlplab.training.build import infer_config
@@ -41,7 +44,7 @@ _command_line = CommandLine()  # its copies share the cache of composed configs
 class InMemoryTable(Table):
     """A table from a data frame. Its columns have the given `kinds`, unless the settings override them."""
 
-    def __init__(self, frame: pl.DataFrame, kinds: dict[str, Kind], **settings: Any) -> None:
+    def __init__(self, frame: pl.DataFrame, kinds: dict[str, Kind], typed: bool, **settings: Any) -> None:
         super().__init__(**settings)
         self.frame = frame
         chosen = self.choices.kinds
@@ -49,7 +52,7 @@ class InMemoryTable(Table):
         overridden = {find_column(name, frame.columns, "overrides") for name in named}
         kinds = {name: kind for name, kind in kinds.items() if name not in overridden}
         merged = {kind: (*names, *(n for n in kinds if kinds[n] == kind)) for kind, names in chosen.items()}
-        self.choices = replace(self.choices, kinds=merged)
+        self.choices = replace(self.choices, kinds=merged, typed=typed)
 
     def read(self) -> pl.DataFrame:
         return self.frame
@@ -107,9 +110,10 @@ class _Estimator(BaseEstimator):
         names = distinct_names([*inputs.columns, *["y"] * len(columns)])[inputs.width :]
         frame = inputs.with_columns(map(pl.Series, names, columns))
         kinds = _typed_kinds(inputs, getattr(X, "dtypes", inputs.dtypes))
+        typed = hasattr(X, "dtypes") and any(dtype != pl.String for dtype in inputs.dtypes)
 
         def build(dataset: DatasetConfig) -> DataModule:
-            arguments: dict[str, Any] = {"frame": frame, "kinds": kinds, "target": names}
+            arguments: dict[str, Any] = {"frame": frame, "kinds": kinds, "typed": typed, "target": names}
             if labels and (positive := dataset.arguments.get("positive")) is not None:
                 if str(positive) not in labels:
                     raise UserError(f"dataset.positive={positive} is not a class. {suggest(str(positive), labels)}")
@@ -127,6 +131,10 @@ class _Estimator(BaseEstimator):
                 raise UserError(result.error)
             self.predictor_ = load(folder)
         self.n_iter_, self.validation_scores_ = result.epochs, result.val
+        unused = cast(Table, data).rows.labelled.unused
+        if reasons := left_out(column for column in unused if column.kind not in ("dropped", "group")):
+            cure = 'To use one, add overrides=["dataset.categories=NAME"], or dataset.numbers.'
+            warnings.warn(f"These columns are left out: {'; '.join(reasons)}. {cure}", UserWarning, stacklevel=3)
 
     def _overrides(self) -> list[str]:
         seed = self.random_state
@@ -208,12 +216,13 @@ class MLPRegressor(RegressorMixin, _Estimator):
 
 
 def _typed_kinds(frame: pl.DataFrame, dtypes: Iterable[Any]) -> dict[str, Kind]:
-    """Take each column's kind from its type, so that no column of numbers is left out as an id."""
+    """Take each column's kind from its type, so that no column of numbers is left out but a saved index."""
     kinds: dict[str, Kind] = {}
+    indexes = set(filter(INDEX_NAME.fullmatch, frame.columns))
     for cells, dtype in zip(frame, dtypes, strict=True):
         if str(dtype).lower().startswith(("categor", "enum")):
             kinds[cells.name] = "category"
-        elif cells.dtype.is_numeric():
+        elif cells.dtype.is_numeric() and cells.name not in indexes:
             kinds[cells.name] = "number"
     return kinds
 

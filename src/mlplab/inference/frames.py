@@ -3,6 +3,7 @@
 import datetime
 import sys
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -14,7 +15,7 @@ from mlplab.tables.names import distinct_names, listed, match_names
 from mlplab.tables.schema import Schema
 
 PANDAS_NA_VALUES = frozenset(("NA", "N/A", "n/a", "#N/A", "<NA>", "None", "NULL", "null", "NaN", "nan"))
-UNIFORM_TYPES = ({str}, {bool}, {datetime.date}, {datetime.datetime})
+UNIFORM_TYPES = ({str}, {bool}, {datetime.date}, {datetime.datetime}, {datetime.time}, {datetime.timedelta})
 
 
 def is_pandas(rows: Any) -> bool:
@@ -82,21 +83,35 @@ def as_series(cells: Any) -> pl.Series:
         return cells
     if is_pandas(cells):
         if getattr(cells.dtype, "tz", None):
-            cells = cells.dt.tz_convert(None)
+            return _zoned(cells)
         typed = isinstance(cells.dtype, np.dtype) and cells.dtype.kind != "O"
         cells = cells.to_numpy() if typed else cells.astype(object).where(cells.notna(), None).to_numpy()
+    if isinstance(cells, np.ndarray) and cells.dtype.kind == "m":
+        return pl.Series(cells.astype("timedelta64[us]"))
     if isinstance(cells, np.ndarray) and cells.dtype.kind in "biufM":
         return pl.Series(cells.astype("datetime64[ms]") if cells.dtype.kind == "M" else cells)
     cells = [_plain(cell) for cell in cells]
     types = set(map(type, cells)) - {type(None)}
-    if types in UNIFORM_TYPES:
+    # Polars would move moments with an offset to UTC; as text they keep their clock.
+    if types in UNIFORM_TYPES and not (types == {datetime.datetime} and any(cell and cell.tzinfo for cell in cells)):
         return pl.Series(cells)
     if types <= {int, float} and all(abs(cell) <= 2**53 for cell in cells if isinstance(cell, int)):
         return pl.Series(cells, dtype=pl.Float64)
     return pl.Series([None if cell is None else str(cell) for cell in cells], dtype=pl.String)
 
 
+def _zoned(cells: Any) -> pl.Series:
+    """Convert pandas' moments with their zone, or as text with offsets where Polars has no name for it."""
+    utc = as_series(cells.dt.tz_convert(None)).dt.replace_time_zone("UTC")
+    if name := getattr(cells.dtype.tz, "key", None) or getattr(cells.dtype.tz, "zone", None):
+        with suppress(pl.exceptions.PolarsError):
+            return utc.dt.convert_time_zone(name)
+    return utc if str(cells.dtype.tz) == "UTC" else as_series(cells.astype(str).where(cells.notna()))
+
+
 def _plain(cell: Any) -> Any:
+    if isinstance(cell, np.timedelta64):
+        cell = cell.astype("timedelta64[us]")
     if isinstance(cell, np.generic):
         cell = (cell.astype("datetime64[ms]") if isinstance(cell, np.datetime64) else cell).item()
     return None if type(cell).__name__ == "NAType" or cell != cell else cell

@@ -114,6 +114,8 @@ def _description(schema: Schema) -> dict[str, Any]:
         "targets": [target.name for target in schema.targets],
         "classes": schema.classes if len(schema.targets) == 1 else [target.categories for target in schema.targets],
         "kinds": {} if schema.image else {column.name: column.kind for column in schema.inputs},
+        "zones": {column.name: column.zone or "UTC" for column in schema.inputs if column.kind == "date"},
+        "seconds": [column.name for column in (*schema.inputs, *schema.targets) if column.clock],
     }
 
 

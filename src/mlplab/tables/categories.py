@@ -1,7 +1,7 @@
 """Matching cells to categories.
 
-A category takes the most frequent tidied spelling in training (see `cells.tidy`). A cell matches it exactly or by its
-`key`, so 1, 1.0 and 01 are one category, and so are Paris and PARIS unless both were common.
+A category takes the most frequent tidied spelling in training (see `cells.tidy`). A later cell matches it exactly or
+by its `key`, since another program may write 1 as 1.0, 007 as 7 and Paris as PARIS.
 """
 
 import re
@@ -13,10 +13,13 @@ from functools import lru_cache
 
 import polars as pl
 
-from mlplab.tables.cells import TRUTH, as_text, tidy
+from mlplab.tables.cells import NO_NUMBER, TRUTH, as_text, tidy
+from mlplab.tables.numbers import INFINITY
 
 NUMBER = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)(e[-+]?\d{1,2})?")
 TYPO_SHARE = 0.05  # a case variant this rare, relative to the usual spelling, is a typo and not a category
+SHORTEST_TYPO = 4  # in letters: Aa and aa, or Mb and MB, are different codes however rare one is
+PLAIN_NUMBER = re.compile(r"[-+]?(0|[1-9]\d*)([.,](0+|\d*[1-9]))?")  # as a program writes what it took for a number
 
 Key = str | Decimal
 
@@ -38,12 +41,24 @@ def spelling_counts(cells: pl.Series) -> pl.DataFrame:
     return counts.sort("count", "text", descending=[True, False])
 
 
-def count_categories(spellings: pl.DataFrame) -> Counter[str]:
+def spelling_matters(spellings: pl.DataFrame) -> bool:
+    """Check for labels other than plain whole numbers. Only among those are 1 and 1.0 surely the same."""
+    text = spellings["text"]
+    text = text.filter(~text.str.to_lowercase().is_in(NO_NUMBER) & ~text.str.contains(INFINITY))
+    are_whole = text.str.contains(r"^[-+]?(0|[1-9][0-9]*)([.,]0+)?$").all()
+    return not are_whole or text.str.extract("[.,](0+)").drop_nulls().n_unique() > 1
+
+
+def count_categories(spellings: pl.DataFrame, as_written: bool = False) -> Counter[str]:
     counts, usual = Counter[str](), dict[Key, str]()
     for text, count in spellings.select("text", "count").iter_rows():
         common = usual.setdefault(shared := key(text), text)
-        is_typo = count <= max(TYPO_SHARE * counts[common], 1 if counts[common] >= 5 else 0)
-        is_same = isinstance(shared, Decimal) or (shared in TRUTH and len(text) > 1) or is_typo
+        if isinstance(shared, Decimal):
+            is_same = not as_written
+        else:
+            is_rare = count <= max(TYPO_SHARE * counts[common], 1 if counts[common] >= 5 else 0)
+            is_typo = is_rare and (len(text) >= SHORTEST_TYPO or not as_written)
+            is_same = (shared in TRUTH and len(text) > 1) or is_typo
         counts[common if is_same else text] += count
     return counts
 

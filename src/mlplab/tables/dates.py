@@ -11,12 +11,19 @@ from mlplab.tables.options import SPREADSHEET
 
 DAY_FIRST = ("%d/%m/%Y", "%d/%m/%y", "%d-%m-%Y", "%d-%m-%y")
 MONTH_FIRST = ("%m/%d/%Y", "%m/%d/%y", "%m-%d-%Y", "%m-%d-%y")
+NEWER = (  # than format 1 of saved runs
+    *("%Y%m", "%Y%m%d%H%M%S", "%Y%m%dT%H%M%S", "%Y%m%dT%H%M%SZ", "%Y%m%dT%H%M%S%#z"),
+    *("%b-%y", "%B-%y", "%b '%y", "%B-%Y", "%Y-%b", "%Y %b", "%YM%m", "%G-W%V", "%GW%V"),
+    *("%YQ%q", "%Y-Q%q", "%Y Q%q", "Q%q %Y", "Q%q-%Y", "Q%q/%Y", "Q%q-%y"),
+)
 UNAMBIGUOUS = (
     *("%Y-%m-%d", "%Y/%m/%d", "%Y.%m.%d", "%Y年%m月%d日", "%d.%m.%Y", "%d.%m.%y", "%Y-%m", "%Y%m%d"),
     *("%d %b %Y", "%d %B %Y", "%d-%b-%Y", "%d-%b-%y", "%b %d, %Y", "%B %d, %Y", "%b %d %Y", "%b %Y", "%B %Y"),
-    *("%d %b %y", "%d%b%Y", "%B %d %Y", "%m/%Y", "%Y/%m", "%b-%Y"),
+    *("%d %b %y", "%d%b%Y", "%B %d %Y", "%m/%Y", "%Y/%m", "%b-%Y", *NEWER),
 )
 KNOWN = UNAMBIGUOUS + DAY_FIRST + MONTH_FIRST
+COMPACT = r"^(?:19|20|99)[0-9]{2}(?:0[1-9]|1[0-2])(?:[0-3][0-9](?:T?[0-9]{6})?)?(?:\.0)?$"  # 202407, 20240717
+ZONE_NAME = r"(:[0-9][0-9]\S*?)(?: ?\[.*\]| [A-Z]{1,3}[DEKS]T)$"  # CET or [Europe/Paris]
 SERIAL_OF_1970, LAST_SERIAL = 25_569, 2_958_465
 # Regex substitutions that normalise weekdays, ordinals, spacing and time zones to the formats above.
 REWRITES = {
@@ -24,12 +31,17 @@ REWRITES = {
     r"\b([0-9][0-9]?)(?:st|nd|rd|th)\b": "$1",
     r"^([0-9]+\.) ([0-9]+\.) ": "$1$2",
     r"([0-9])(?:T|, )([0-9][0-9]?:)": "$1 $2",
+    r"^([0-9]{6}|[0-9]{8})\.0$": "$1",
+    ZONE_NAME: "$1",
     r"(:[0-9][0-9](?:\.[0-9]+)?) ?(?:Z|UTC|GMT)$": "$1",
     r"(:\S+) ([-+][0-9])": "$1$2",
 }
 TIMES = ("", " %H:%M:%S%.f", " %H:%M", " %H:%M:%S%.f%#z", " %H:%M%#z", " %I:%M:%S %p", " %I:%M %p")
 FIELDS = {
     "%Y": r"[0-9]{4}",
+    "%G": r"[0-9]{4}",
+    "%V": r"[0-9][0-9]",
+    "%q": "[1-4]",
     "%y": r"[0-9][0-9]",
     "%m": r"[0-9][0-9]?",
     "%d": r"[0-9][0-9]?",
@@ -53,6 +65,11 @@ def date_text(cells: pl.Series) -> pl.Series:
     for pattern, replacement in REWRITES.items():
         text = text.str.replace(pattern, replacement)
     return text
+
+
+def has_newer_form(cells: pl.Series) -> bool:
+    top = tidy(cells.drop_nulls().head(200))
+    return top.str.contains(ZONE_NAME).any() or bool(parse_candidates(date_text(top), NEWER))
 
 
 def possible_formats(chosen: str | None) -> tuple[str, ...]:
@@ -115,12 +132,17 @@ def from_days(days: pl.Series) -> pl.Series:
 
 def _shape(pattern: str) -> str:
     """Build a strict regex for the format. The parser alone would take 1/2/11 for a date in the year 11."""
-    if pattern == "%Y%m%d":
-        return r"^[0-9]{8}$"
+    if pattern.startswith("%Y%m"):  # without separators, each field has its full width
+        return "^" + re.sub("%[mdHMS]", "[0-9]{2}", pattern).replace("%Y", "[0-9]{4}").replace("%#z", "[-+].+") + "$"
     return "^" + re.sub(r"%.|\.", lambda field: FIELDS.get(field[0], r"\."), pattern) + r"(?: [0-9][0-9]?:.*)?$"
 
 
 def _parse(text: pl.Series, pattern: str) -> pl.Series:
+    if "Q%q" in pattern:  # a quarter or a week stands for its first day
+        text = text.str.replace_many(["Q1", "Q2", "Q3", "Q4"], ["Q01", "Q04", "Q07", "Q10"])
+        pattern = pattern.replace("%q", "%m")
+    elif pattern.endswith("W%V"):
+        text, pattern = text + "-1", pattern + "-%u"
     days = pl.repeat(None, len(text), dtype=pl.Float64, eager=True)
     for time in TIMES if "%d" in pattern and not re.search("%[HIT]", pattern) else ("",):
         try:

@@ -5,14 +5,13 @@ import shlex
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
-from itertools import chain
 
 import numpy as np
 import polars as pl
 
 from mlplab.errors import UserError
-from mlplab.tables import dates, numbers
-from mlplab.tables.categories import TRUTH_BY_KEY, Key, code_maps, key
+from mlplab.tables import dates, durations, numbers, zones
+from mlplab.tables.categories import PLAIN_NUMBER, TRUTH_BY_KEY, Key, code_maps, key
 from mlplab.tables.cells import NO_NUMBER, as_text, bad_cell, tidy, without_words
 from mlplab.tables.names import listed, match_names
 from mlplab.tables.notation import Candidates, Notation
@@ -96,8 +95,10 @@ def _encode_with_infinities(columns: Sequence[Column], frame: pl.DataFrame, nota
     position = {column.name: at for at, column in enumerate(columns)}
     for column, cells in of_kind("category", "boolean").items():
         values[:, position[column.name]] = codes(column, cells)
-    for column, read in chain(_number_columns(of_kind("number"), notation), _date_columns(of_kind("date"), notation)):
+    for column, read in _number_columns(of_kind("number"), notation):
         values[:, position[column.name]] = read.to_numpy()
+    for column, days in _date_columns(moments := of_kind("date"), notation):
+        values[:, position[column.name]] = zones.local_days(moments[column], days, column.zone).to_numpy()
     return values
 
 
@@ -107,7 +108,9 @@ def _number_columns(given: Cells, notation: Notation) -> Iterator[tuple[Column, 
     for column, cells in given.items():
         if column.usual_percent:
             _refuse_fractions(column, cells, notation)
-        if (read := numbers.plain_numbers(cells)) is not None:
+        if column.clock:
+            yield column, _seconds(column, cells, notation)
+        elif (read := numbers.plain_numbers(cells)) is not None:
             if cells.dtype == pl.String:
                 plain[column] = cells
             yield column, read
@@ -129,6 +132,21 @@ def _number_columns(given: Cells, notation: Notation) -> Iterator[tuple[Column, 
                 texts[column] = _number_text(column, cells)
     for column, text in texts.items():
         yield column, _numbers(column, text, notation)
+
+
+def _seconds(column: Column, cells: pl.Series, notation: Notation) -> pl.Series:
+    """Read durations or times of day. A bare number counts as seconds, which is how a model gives and exports them."""
+    if cells.dtype in durations.TYPES:
+        return durations.typed_seconds(cells)
+    if (plain := numbers.plain_numbers(cells)) is not None:
+        return plain
+    written = as_text(cells).drop_nulls().unique()  # a day has few minutes, so this saves most of the work
+    text = without_words(durations.duration_text(written), frozenset(column.blanks))
+    seconds = durations.to_seconds(text, str(column.clock)).fill_null(text.cast(pl.Float64, strict=False))
+    if len(bad := written.filter(seconds.is_null() & text.is_not_null())):
+        problem = "is not a time or a duration. Write it like 18:40:00, or leave the cell empty."
+        raise bad_cell(cells, as_text(cells).is_in(bad.implode()), notation.rows_before, problem)
+    return as_text(cells).replace_strict(written, seconds, default=None, return_dtype=pl.Float64)
 
 
 def _may_be_thousands(column: Column, cells: pl.Series) -> bool:
@@ -211,10 +229,22 @@ def _boolean_maps(words: tuple[str, ...]) -> tuple[dict[str, int], dict[Key, int
     return exact, TRUTH_BY_KEY | by_key
 
 
+def _refuse_lost_spelling(column: Column, text: pl.Series) -> None:
+    """Refuse the number 2.1 where 2.1 and 2.10 are both categories."""
+    given, by_key = {key(cell) for cell in text.drop_nulls().unique()}, code_maps(column.categories)[1]
+    if alike := [word for word in column.categories if key(word) in given and key(word) not in by_key]:
+        raise UserError(
+            f"Column {column.name!r} holds numbers, which cannot tell {listed(map(repr, alike), 4)} apart. "
+            "Give it as text."
+        )
+
+
 def codes(column: Column, cells: pl.Series) -> np.ndarray:
     """Return the category codes. A word such as NA is missing, unless it is one of the column's categories."""
     exact, by_key = code_maps(column.categories) if column.kind == "category" else _boolean_maps(column.words)
     text = as_text(cells)
+    if column.as_written and cells.dtype.is_numeric() and len(by_key) < len(exact):
+        _refuse_lost_spelling(column, text)
     if len(text) == 1 and text[0] in exact:
         return np.array([exact[text[0]]])
     spellings = text.drop_nulls().unique()
@@ -223,7 +253,9 @@ def codes(column: Column, cells: pl.Series) -> np.ndarray:
         blanks = NO_NUMBER.union(column.blanks)
         for cell, tidied in zip(others, tidy(pl.Series(others)).to_list(), strict=True):
             if tidied is not None:
-                found[cell] = exact.get(tidied, by_key.get(key(tidied), UNSEEN))
+                shared = key(tidied)
+                is_own_code = column.as_written and not isinstance(shared, str) and not PLAIN_NUMBER.fullmatch(tidied)
+                found[cell] = exact.get(tidied, UNSEEN if is_own_code else by_key.get(shared, UNSEEN))
             if tidied is None or (found[cell] == UNSEEN and tidied.lower() in blanks):
                 found[cell] = np.nan
     new = pl.Series([float(code) for code in found.values()], dtype=pl.Float64)

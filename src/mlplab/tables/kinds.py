@@ -1,6 +1,5 @@
-"""Inference of a column's kind: number, category, boolean, date, id or free text."""
+"""Inference of a column's kind: number, duration, category, boolean, date, id or free text."""
 
-import re
 import shlex
 from dataclasses import dataclass, replace
 
@@ -8,17 +7,24 @@ import numpy as np
 import polars as pl
 
 from mlplab.errors import UserError
-from mlplab.tables import dates, limits, numbers
-from mlplab.tables.categories import TRUTH_BY_KEY, aliases, count_categories, in_order, key, spelling_counts
-from mlplab.tables.cells import BOOLEAN_PAIRS, TRUTH, bad_cell, without_words
+from mlplab.tables import dates, durations, limits, numbers
+from mlplab.tables.categories import (
+    TRUTH_BY_KEY,
+    TYPO_SHARE,
+    aliases,
+    count_categories,
+    in_order,
+    key,
+    spelling_counts,
+    spelling_matters,
+)
+from mlplab.tables.cells import BOOLEAN_PAIRS, TRUTH, as_text, bad_cell, without_words
 from mlplab.tables.options import ReadOptions
 from mlplab.tables.schema import Column, Kind
 
 FEW = 10  # with at most this many distinct numbers, a word among them makes the column a category
 MOST = 0.9
-ID_NAME = re.compile(
-    r"(?<!a)(?<!\bb)id$|^id[\W_]|(^|[\W_])(no|nr|number|key|index|row)\.?$|^unnamed: 0$|编号|序号", re.I
-)
+SAMPLE_ROWS = 2000
 
 
 @dataclass(frozen=True)
@@ -30,23 +36,101 @@ class Unused:
     reason: str
 
 
-def infer_column(cells: pl.Series, options: ReadOptions, kind: Kind | None = None) -> Column | Unused:
-    name = cells.name
-    if cells.dtype.is_nested() or cells.dtype in (pl.Binary, pl.Object):
-        return Unused(name, "other", "holds lists, records or bytes")
-    if kind in (None, "number") and (column := as_number(cells, forced=kind is not None)):
+def infer_column(
+    cells: pl.Series, options: ReadOptions, kind: Kind | None = None, typed: bool = False
+) -> Column | Unused:
+    """Infer the column, or read it as `kind`. `typed` says that its source has types, which are then believed."""
+    if kind is None and isinstance(cells.dtype, pl.Categorical | pl.Enum):
+        return as_labels(cells)
+    if kind is None and _are_compact_dates(cells) and (column := as_date(cells, options)):
+        return column
+    if kind is None and holds_codes(cells, typed):
+        return (as_date(cells, options) if options.date_format else None) or as_labels(cells)
+    if kind in (None, "number") and (column := as_amount(cells, forced=kind is not None)):
         return column
     if kind in (None, "date") and (column := as_date(cells, options, forced=kind is not None)):
         return column
-    spellings = spelling_counts(cells)
+    return as_labels(cells, kind)
+
+
+def holds_codes(cells: pl.Series, typed: bool = False) -> bool:
+    """Check for labels that look like numbers: by their type, their leading zeros, or pairs such as 2.1 and 2.10."""
+    if cells.dtype != pl.String:
+        return isinstance(cells.dtype, pl.Categorical | pl.Enum)
+    text = _sample(cells).str.strip_chars()
+    repeats = 2 * text.n_unique() <= len(text)
+    digits = text.filter(text.str.contains("^[0-9]+$"))
+    if typed and repeats and len(digits) == len(text) > 0:
+        return True
+    widths, padded = digits.str.len_bytes(), digits.str.contains("^0[0-9]")
+    if padded.any() and 2 * len(digits) > len(text) and not text.str.contains("[0-9][.,][0-9]").any():
+        unpadded = widths < widths.filter(padded).min()
+        return bool(padded.sum() > TYPO_SHARE * int(unpadded.sum()))
+    return repeats and _has_twins(text)
+
+
+def _has_twins(text: pl.Series) -> bool:
+    """Check for a few numbers with two common spellings each. Many such pairs come from a change of format."""
+    counts = text.rename("text").value_counts()
+    value, count = pl.col("text").cast(pl.Float64, strict=False), pl.col("count")
+    counts = counts.filter(value.is_finite() & (value != 0))
+    spellings = counts.group_by(value, point=pl.col("text").str.contains(".", literal=True))  # 1 and 1.0 are no pair
+    common = spellings.agg(((count > 1) & (count > TYPO_SHARE * count.max())).sum())["count"]
+    return 0 < (common > 1).sum() <= FEW and 5 * len(counts) <= len(text)
+
+
+def _sample(cells: pl.Series) -> pl.Series:
+    """Draw filled cells from the whole column, which may be sorted."""
+    filled = cells.drop_nulls()
+    if len(filled) <= SAMPLE_ROWS:
+        return filled
+    return filled.gather(np.random.default_rng(0).choice(len(filled), SAMPLE_ROWS, replace=False))
+
+
+def _are_compact_dates(cells: pl.Series) -> bool:
+    if cells.dtype != pl.String and not cells.dtype.is_numeric():
+        return False
+    if not as_text(cells.drop_nulls().head(20)).str.contains(dates.COMPACT).any():
+        return False
+    text = without_words(as_text(cells.unique()).str.strip_chars()).drop_nulls()
+    return len(text) > 2 and text.str.contains(dates.COMPACT).all()
+
+
+def as_labels(cells: pl.Series, kind: Kind | None = None, as_written: bool = True) -> Column | Unused:
+    """Read the cells as booleans or categories, unless they are ids or prose."""
+    name, spellings = cells.name, spelling_counts(cells)
     if kind in (None, "boolean") and (column := as_boolean(name, spellings, forced=kind is not None)):
         return replace(column, aliases=aliases(spellings.head(20), column.words))
     if kind is None and (unused := _as_unusable_text(name, spellings)):
         return unused
     # The vocabulary is narrowed later; this only saves work on a long tail.
     spellings = spellings.head(20 * limits.CATEGORIES)
-    categories = in_order(count_categories(spellings))
-    return Column(name, "category", categories, aliases=aliases(spellings, categories))
+    as_written = as_written and spelling_matters(spellings)
+    categories = in_order(count_categories(spellings, as_written))
+    return Column(name, "category", categories, aliases=aliases(spellings, categories), as_written=as_written)
+
+
+def as_amount(cells: pl.Series, forced: bool = False) -> Column | None:
+    return _as_duration(cells, forced) or as_number(cells, forced)
+
+
+def _as_duration(cells: pl.Series, forced: bool) -> Column | None:
+    if cells.dtype in durations.TYPES:
+        return Column(cells.name, clock=durations.HOURS)
+    if cells.dtype != pl.String or not (top := cells.drop_nulls().head(200)).str.contains("[0-9] ?[:dhmsDHMS]").any():
+        return None
+    if not durations.is_duration(durations.duration_text(top)).any():
+        return None
+    distinct = durations.duration_text(cells.unique()).drop_nulls().unique()
+    parsed = distinct.filter(readable := durations.is_duration(distinct))
+    # 45 min alone is a number with a unit, and two values are as good as categories.
+    has_one_unit = numbers.is_number(numbers.without_unit(parsed, numbers.common_unit(parsed))).all()
+    if has_one_unit or (len(parsed) <= 2 and not forced) or 2 * len(parsed) < len(distinct):
+        return None
+    if not _mostly(len(distinct), unparsed := distinct.filter(~readable), forced):
+        return None
+    blanks = _blank_words(durations.duration_text(cells), unparsed, "number", forced) if len(unparsed) else ()
+    return Column(cells.name, blanks=blanks, clock=durations.likely_clock(parsed))
 
 
 def as_number(cells: pl.Series, forced: bool = False) -> Column | None:
@@ -83,26 +167,6 @@ def as_boolean(name: str, spellings: pl.DataFrame, forced: bool = False) -> Colu
     if len(found) != 2:
         raise UserError(f"Column {name!r} cannot be a boolean, because it does not have exactly two different values.")
     return Column(name, "boolean", words=in_order(found))
-
-
-def unusable_values(column: Column, values: np.ndarray) -> Unused | None:
-    """Detect an encoded column that is empty, constant or a row id."""
-    filled = values[~np.isnan(values)]
-    if not len(filled):
-        return Unused(column.name, "empty", "has no values")
-    low, high = filled.min(), filled.max()
-    if low == high and len(filled) == len(values):
-        return Unused(column.name, "constant", "is the same in every row")
-    if column.kind != "number" or len(filled) < FEW or high - low + 1 < MOST * len(filled) or (filled % 1).any():
-        return None
-    different = len(np.unique(filled))
-    if ID_NAME.search(column.name) and different > MOST * len(filled):
-        return Unused(column.name, "id", "differs from row to row")
-    unbroken = high - low + 1 == different and low in (0, 1)
-    dense = different >= 200 and high - low < 2 * different  # what is left of a numbering after rows were removed
-    if different == len(values) and (unbroken or dense):
-        return Unused(column.name, "id", "numbers the rows")
-    return None
 
 
 def _is_text(cells: pl.Series) -> bool:

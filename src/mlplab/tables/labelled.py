@@ -7,11 +7,14 @@ import numpy as np
 import polars as pl
 
 from mlplab.errors import UserError
-from mlplab.tables import limits
+from mlplab.tables import format_1, ids, limits, zones
+from mlplab.tables.categories import code_maps, key
+from mlplab.tables.cells import as_text
 from mlplab.tables.encoding import UNSEEN, codes, encode_inputs, encode_targets
-from mlplab.tables.kinds import Unused, infer_column, unusable_values
+from mlplab.tables.kinds import Unused, infer_column
 from mlplab.tables.names import find_column, find_columns, listed, match_names
 from mlplab.tables.notation import Notation
+from mlplab.tables.numbers import plain_numbers
 from mlplab.tables.options import ReadOptions
 from mlplab.tables.schema import Column, Kind, Schema
 from mlplab.tables.targets import infer_targets
@@ -29,6 +32,9 @@ class Choices:
     drop: tuple[str, ...] = ()
     kinds: Mapping[Kind, tuple[str, ...]] = field(default_factory=dict)
     group: str | None = None
+    time: str | None = None
+    typed: bool = False  # the rows come with their own types, as from Parquet or a DataFrame
+    format_1: bool = False  # infer the columns as that format's runs did
 
 
 @dataclass(frozen=True)
@@ -39,6 +45,8 @@ class LabelledTable:
     unused: tuple[Unused, ...]
     inputs: np.ndarray  # from `encode_inputs`, one row for each row of the file
     targets: np.ndarray  # NaN where a row has no usable target
+    blanked: Mapping[str, tuple[int, list[str]]]  # by input, how many filled cells were read as blank, and examples
+    doubtful: tuple[str, ...]  # the columns that predict the target and may or may not be ids
 
 
 def label_table(frame: pl.DataFrame, choices: Choices, options: ReadOptions | None = None) -> LabelledTable:
@@ -49,31 +57,82 @@ def label_table(frame: pl.DataFrame, choices: Choices, options: ReadOptions | No
         raise UserError(
             f"{typed[0]!r} is the target, whose kind follows from the task. Set task=regression or multiclass."
         )
-    found = infer_targets(frame, names, notation, choices.task)
+    has_types = choices.typed and any(dtype != pl.String for dtype in frame.dtypes)  # all text says nothing
+    found = infer_targets(frame, names, notation, choices.task, has_types, as_written=not choices.format_1)
     targets = encode_targets(Schema((), found.columns), frame, notation)
 
     unused = _excluded(choices, kinds, frame.columns)
     candidates = []
     for name in frame.columns:
         if name not in names and name not in unused:
-            column = infer_column(frame[name], notation.options, kinds.get(name))
+            column = _infer(frame[name], notation.options, kinds.get(name), has_types, choices)
             if isinstance(column, Unused):
                 unused[name] = column
             else:
                 candidates.append(column)
     values = encode_inputs(Schema(tuple(candidates), ()), frame, notation).values
-    inputs: list[Column] = []
+    indexes = set() if choices.format_1 else ids.index_names(frame.columns)
+    inputs, blanked, suspects = list[Column](), {}, {}
     for at, column in enumerate(candidates):
-        if column.name not in kinds and (verdict := unusable_values(column, values[:, at])):
-            unused[column.name] = verdict
-        else:
-            values[:, len(inputs)] = values[:, at]  # in place, because a copy would double the memory
-            inputs.append(notation.remember(column, values[:, at]))
+        name, own = column.name, values[:, at]
+        filled = own[~np.isnan(own)]
+        if name not in kinds and (verdict := _unusable(column, filled, frame, name in indexes, choices)):
+            unused[name] = verdict
+            continue
+        if name not in kinds and name != choices.time and _is_plain(column) and ids.may_be_id(name, filled):
+            suspects[name] = own.copy()
+        if len(filled) < frame[name].count() and len(words := _blanked(frame[name], own)):
+            blanked[name] = (len(words), words.unique(maintain_order=True).head(4).to_list())
+        inputs.append(notation.remember(column, own))
+        values[:, len(inputs) - 1] = own  # in place, because a copy would double the memory
+    for name, verdict in unused.items():
+        if verdict.kind == "id" and name not in indexes and (read := plain_numbers(frame[name])) is not None:
+            suspects[name] = read.to_numpy()
+    doubtful = tuple(name for name, own in suspects.items() if ids.predicts(own, targets, found.task != "regression"))
     schema = Schema(
         tuple(inputs), tuple(map(notation.remember, found.columns, targets.T)), file_columns=tuple(frame.columns)
     )
     left_out = tuple(unused[name] for name in frame.columns if name in unused and name not in names)
-    return LabelledTable(schema, found.task, found.reason, left_out, values[:, : len(inputs)], targets)
+    return LabelledTable(
+        schema, found.task, found.reason, left_out, values[:, : len(inputs)], targets, blanked, doubtful
+    )
+
+
+def _infer(cells: pl.Series, options: ReadOptions, kind: Kind | None, typed: bool, choices: Choices) -> Column | Unused:
+    if cells.dtype.is_nested() or cells.dtype in (pl.Binary, pl.Object):
+        return Unused(cells.name, "other", "holds lists, records or bytes")
+    if choices.format_1:
+        return format_1.infer_column(cells, options, kind)
+    column = infer_column(cells, options, kind, typed)
+    if isinstance(column, Column) and column.kind == "date":
+        return replace(column, zone=zones.infer_zone(cells, options))
+    return column
+
+
+def _is_plain(column: Column) -> bool:
+    return column.kind == "number" and not column.unit and not column.clock
+
+
+def _unusable(column: Column, filled: np.ndarray, frame: pl.DataFrame, index: bool, choices: Choices) -> Unused | None:
+    """Detect a column that is empty, constant, a saved index or an id, from its encoded values."""
+    name, reason = column.name, None
+    if not len(filled):
+        return Unused(name, "empty", "has no values")
+    if len(filled) == frame.height and filled.min() == filled.max():
+        return Unused(name, "constant", "is the same in every row")
+    if index and _is_plain(column) and not (filled % 1).any():
+        return Unused(name, "index", "was saved with the table")
+    if choices.format_1 and column.kind == "number":
+        reason = format_1.id_reason(name, filled, frame.height)
+    elif _is_plain(column) and name != choices.time:
+        reason = ids.id_reason(name, filled, is_first=name in frame.columns[:2])
+    return Unused(name, "id", reason) if reason else None
+
+
+def _blanked(cells: pl.Series, values: np.ndarray) -> pl.Series:
+    """Return the cells that hold something and were encoded as blank."""
+    text = as_text(cells.filter(pl.Series(np.isnan(values)))).str.strip_chars()
+    return text.filter(text != "")
 
 
 def find_targets(wanted: tuple[str, ...], columns: list[str]) -> list[str]:
@@ -103,6 +162,10 @@ def narrow_vocabularies(schema: Schema, inputs: np.ndarray, counted: np.ndarray)
         counts = np.bincount(cells[counted], minlength=size)[:size]
         commonest = np.argsort(-counts, kind="stable")[: limits.CATEGORIES]
         kept = np.sort(commonest[counts[commonest] >= min(MIN_COUNT, counts.max(initial=0))])
+        if column.as_written:  # a rare 2.1 stays, or it would be matched to 2.10
+            by_key = code_maps(column.categories)[1]
+            twins = [code for code in commonest if counts[code] and key(column.categories[code]) not in by_key]
+            kept = np.union1d(kept, np.array(twins, dtype=int))
         narrowed = replace(column, categories=tuple(column.categories[code] for code in kept))
         recoded = np.append(codes(narrowed, pl.Series(column.categories, dtype=pl.String)), [UNSEEN, np.nan])
         inputs[:, at] = np.where(recoded == UNSEEN, len(kept), recoded)[cells]

@@ -19,7 +19,10 @@ class Column:
     words: tuple[str, ...] = ()  # how a boolean's 0 and 1 are written
     aliases: tuple[str, ...] = ()  # the training file's other spellings of its categories or words, padding included
     blanks: tuple[str, ...] = ()  # the column's own words for a missing value
+    as_written: bool = False  # 2.10 is not the category 2.1, nor 01 the category 1
     unit: str = ""  # such as $ or kg
+    clock: str | None = None  # for durations and times of day, in seconds: whether 12:30 is h:mm or m:ss
+    zone: str | None = None  # whose clock a date is encoded on (see `zones`); None for UTC
     # The training file's formats. They resolve cells such as 1,234 and 01/02/55 when a later file cannot.
     decimal: str | None = None
     date_format: str | None = None

@@ -1,12 +1,14 @@
 """The user's own table: a file and the column to predict."""
 
+import copy
 import os
 import re
 import shlex
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
-from typing import Any, cast
+from typing import Any, Self, cast
 
 import numpy as np
 import polars as pl
@@ -23,6 +25,7 @@ from mlplab.data.table.files import (
     named_column,
     read_times,
     usable_rows,
+    with_pandas_categories,
 )
 from mlplab.data.table.given_test import read_test
 from mlplab.data.table.splits import group_keys, number_groups
@@ -33,6 +36,7 @@ from mlplab.nn.table_features import TableFeatures
 from mlplab.tables.description import Line, column_lines, percent
 from mlplab.tables.labelled import Choices, LabelledTable, label_table, narrow_vocabularies
 from mlplab.tables.names import listed
+from mlplab.tables.reading import PARQUET
 from mlplab.tables.schema import Kind
 
 WITHOUT_REPEATS = "test without repeats"
@@ -71,11 +75,24 @@ class Table(FileDataModule):
             group=group,
         )
 
+    def as_trained(self, data_hash: str | None) -> Self:
+        """Fall back on format 1's reading of the columns, if that is what gives the run's hash."""
+        older = copy.copy(self)
+        older.choices = replace(self.choices, format_1=True)
+        for data in (self, older) if data_hash and "rows" not in vars(self) else ():
+            with suppress(UserError):  # raised again when the rows are used
+                if data.rows.digest == data_hash:
+                    return data
+        return self
+
     def load(self) -> TableRows:
-        frame = self.read()
+        frame, choices = self.read(), self.choices
+        path = Path(self.path or "").expanduser()
+        if self.path and (path.suffix.lower() in PARQUET or path.is_dir()) and not choices.format_1:
+            frame, choices = with_pandas_categories(frame, path), replace(choices, typed=True)
         group = named_column(self.choices.group, frame, "dataset.group")
         time = named_column(self.time, frame, "dataset.time")
-        table = label_table(frame, replace(self.choices, group=group), self.options)
+        table = label_table(frame, replace(choices, group=group, time=time), self.options)
         keys = None if group is None else group_keys(frame[group])
         is_date = any(column.name == time and column.kind == "date" for column in table.schema.inputs)
         time_column, times = (None, None) if time is None else read_times(frame[time], self.options, is_date)

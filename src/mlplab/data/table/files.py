@@ -1,5 +1,6 @@
 """The base of the datasets that read a user's file: reading, and splits by group or time."""
 
+import json
 import os
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -14,14 +15,15 @@ from mlplab.data.splits import Split
 from mlplab.data.table.splits import ByGroup, ByTime
 from mlplab.errors import UserError
 from mlplab.plurals import counted
+from mlplab.tables.cells import as_text
 from mlplab.tables.description import Line, laid_out
 from mlplab.tables.encoding import encode_columns
-from mlplab.tables.kinds import infer_column
+from mlplab.tables.kinds import holds_codes, infer_column
 from mlplab.tables.names import find_column, unnamed
 from mlplab.tables.notation import Notation
 from mlplab.tables.options import SPREADSHEET, ReadOptions
 from mlplab.tables.reading import read_table
-from mlplab.tables.schema import Column
+from mlplab.tables.schema import Column, Kind
 
 MIN_ROWS = 10
 
@@ -58,8 +60,12 @@ def usable_rows(targets: np.ndarray, times: np.ndarray | None, what: str = "rows
 
 
 def read_times(cells: pl.Series, options: ReadOptions, is_date: bool = False) -> tuple[Column, np.ndarray]:
+    """Read the column that orders the rows. Moments stay in UTC, since a local clock repeats an hour each autumn."""
     is_date = is_date or options.date_format == SPREADSHEET
-    column, notation = infer_column(cells, options, "date" if is_date else None), Notation(options)
+    is_padded = cells.dtype == pl.String and holds_codes(cells) and not options.date_format  # steps such as 001
+    kind: Kind | None = "date" if is_date else "number" if is_padded else None
+    column = None if cells.dtype.is_nested() else infer_column(cells, options, kind)
+    notation = Notation(options)
     if not isinstance(column, Column) or column.kind not in ("date", "number"):
         raise UserError(
             f"dataset.time needs dates or numbers, but {cells.name!r} holds {str(cells.drop_nulls().first())[:40]!r}. "
@@ -67,6 +73,17 @@ def read_times(cells: pl.Series, options: ReadOptions, is_date: bool = False) ->
         )
     times = encode_columns([column], cells.to_frame(), notation)[:, 0]
     return notation.remember(column, times), times
+
+
+def with_pandas_categories(frame: pl.DataFrame, path: Path) -> pl.DataFrame:
+    """Restore pandas' categorical columns of numbers, which Parquet marks only in pandas' own metadata."""
+    file = next(path.rglob("*.parquet"), path) if path.is_dir() else path
+    try:
+        described = json.loads(pl.read_parquet_metadata(file)["pandas"])["columns"]
+        names = {column["name"] for column in described if column["pandas_type"] == "categorical"}
+    except (LookupError, TypeError, ValueError, OSError, pl.exceptions.PolarsError):
+        return frame
+    return frame.with_columns(as_text(cells).cast(pl.Categorical) for cells in frame if cells.name in names)
 
 
 class FileDataModule(DataModule):

@@ -47,7 +47,7 @@ class GivenTest:
 
 
 def read_test(path: Path, options: ReadOptions, schema: Schema, group: str | None, time: Column | None) -> GivenTest:
-    notation, unknown = Notation(options), Counter[str]()
+    notation, unknown, infinite = Notation(options), Counter[str](), Counter[str]()
     inputs, targets, groups, times = [], [], [], []
     try:
         for chunk in read_rows(path, schema, options):
@@ -60,6 +60,7 @@ def read_test(path: Path, options: ReadOptions, schema: Schema, group: str | Non
             encoded = encode_inputs(schema, chunk, notation)
             inputs.append(encoded.values)
             unknown.update(encoded.unknown)
+            infinite.update(encoded.outside)  # the schema has no bounds yet
     except UserError as error:
         raise UserError(f"dataset.test_path: {error}") from error
     kept, lines = usable_rows(np.concatenate(targets), np.concatenate(times) if time else None, "test rows")
@@ -68,6 +69,10 @@ def read_test(path: Path, options: ReadOptions, schema: Schema, group: str | Non
         raise UserError(f"dataset.test_path: no row of {path} has {needs} to score. For such rows use predict.")
     if unknown:
         lines.append(("unseen", f"test categories in {listed(f'{name} ({n:,})' for name, n in unknown.items())}"))
+    if infinite:
+        lines.append(
+            ("as blank", f"infinite test cells in {listed(f'{name} ({n:,})' for name, n in infinite.items())}")
+        )
     return GivenTest(
         np.concatenate(inputs)[kept],
         np.concatenate(targets)[kept],
