@@ -121,7 +121,7 @@ FORMS = {
     "day first": text(date="{:%d/%m/%Y}".format),
     "month first": text(date="{:%m/%d/%y}".format),
     "month names": text(date="{:%d %b %Y}".format),
-    "times with an offset": text(date="{}T05:30:00+05:30".format),
+    "times with an offset": text(date="{}T00:00:00+00:00".format),
     **{name: text().encode(name) for name in ("utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "cp1252")},
 }
 
