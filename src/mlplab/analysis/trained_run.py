@@ -56,7 +56,7 @@ class TrainedRun:
     @classmethod
     def of(cls, folder: RunFolder, data: DataModule | None = None) -> Self:
         config, result = load_config(folder), folder.read_result()
-        data = data or build_datamodule(config.dataset)
+        data = data or build_datamodule(config.dataset).as_trained(result.data_hash)
         if data.rows.digest != result.data_hash:
             raise UserError(f"The data has changed since {folder.path} was trained. Restore it, or train again.")
         parts = [locate(config.model.import_path, "model._target_"), locate(config.head.import_path, "head._target_")]
