@@ -21,6 +21,7 @@ from mlplab.inference.frames import is_pandas, to_frame
 from mlplab.inference.picture_paths import is_picture, is_picture_or_folder
 from mlplab.runs.result import Scores, defined
 from mlplab.runs.saved_model import SavedModel, load_model
+from mlplab.tables.categories import key
 from mlplab.tables.cells import bad_cell
 from mlplab.tables.encoding import encode_inputs, encode_targets
 from mlplab.tables.names import listed
@@ -194,6 +195,8 @@ class Predictor:
     def _typed(self, cells: pl.Series) -> pl.Series:
         """Cast labels to the type that pandas and Polars infer from the training file, so both compare equal."""
         labels = self.labels.get(cells.name, ())
+        if len(set(map(key, labels))) < len(labels):  # as numbers, 401.1 and 401.10 would be one
+            return cells
         if labels and all(re.fullmatch(r"0|-?[1-9][0-9]{0,17}", label) for label in labels):
             return cells.cast(pl.Int64)
         if labels and all(re.fullmatch(r"-?(0|[1-9][0-9]{0,8})(\.[0-9]{1,6})?", label) for label in labels):
