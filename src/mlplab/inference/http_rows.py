@@ -147,6 +147,8 @@ def _object(properties: Json) -> Json:
 
 
 def _cell_schema(column: Column) -> Json:
+    if column.clock:
+        return {"type": ["string", "number", "null"], "description": "Such as 18:40:00 or 1h 30min, or seconds."}
     if column.kind == "number":
         return {"type": ["number", "null"]}
     if column.kind == "date":

@@ -63,6 +63,7 @@ function unknownNote(unknown) {
 }
 
 function control(column) {
+  if (column.clock) return element("input", { placeholder: "18:40:00" });
   if (column.kind === "number") return element("input", { type: "number", step: "any" });
   if (column.kind === "date") return element("input", { placeholder: "2024-01-31" });
   const words = column.kind === "boolean" ? column.words : column.categories;
