@@ -13,6 +13,7 @@ from mlplab.nn.forecasting import WindowScaler
 from mlplab.nn.heads import Outcome
 from mlplab.nn.model import Part
 from mlplab.tables import limits
+from mlplab.tables.dates import has_newer_form
 from mlplab.tables.description import Line
 from mlplab.tables.encoding import encode_targets
 from mlplab.tables.kinds import as_date, as_number
@@ -71,6 +72,7 @@ class Series(FileDataModule):
         """Find the only date column. It orders the rows by default, since a file may list its newest row first."""
         others = (cells for cells in frame.head(1000) if plain_numbers(cells) is None and not cells.dtype.is_nested())
         dates = [cells.name for cells in others if as_date(cells, self.options)]
+        dates = [name for name in dates if not has_newer_form(frame[name])] or dates  # a day before its quarter
         if len(dates) > 1:
             raise UserError(f"Name the column that orders the rows with dataset.time: one of {listed(dates)}.")
         return dates[0] if dates else None
