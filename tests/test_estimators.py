@@ -45,7 +45,8 @@ def test_a_raw_frame_trains_as_its_file_does(tmp_path):
     settings += ["model.hidden=8", "trainer.max_epochs=2", "folds=2", f"hydra.run.dir={tmp_path / 'run'}"]
     expected = mlplab.load(mlplab.train(settings, verbose=False)).predict(rows)
     frame = pd.DataFrame(rows.to_dict(as_series=False))
-    estimator = mlplab.MLPClassifier(8, max_epochs=2, folds=2).fit(frame.drop(columns="churn"), frame["churn"])
+    with pytest.warns(UserWarning, match="left out: id"):
+        estimator = mlplab.MLPClassifier(8, max_epochs=2, folds=2).fit(frame.drop(columns="churn"), frame["churn"])
     np.testing.assert_allclose(estimator.predict_proba(frame.drop(columns="churn")), expected[:, 1:], atol=1e-6)
     assert estimator.predict(frame.drop(columns="churn")).tolist() == expected["prediction"].to_list()
 

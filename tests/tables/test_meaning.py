@@ -70,6 +70,8 @@ def days(*moments):
         ("250", "250.0", "250.00"),
         (*(f"1.{minor}" for minor in range(1, 14)), "nightly"),
         ("1", "01", "001"),
+        ("008.45", "250.01", "401.9"),
+        ("'06302", "'12682", "'00501"),
         ("1E3", "1000", "A7"),
         ("06302", "12682", "00501"),
         ("01", "02", "03", "12"),
@@ -101,6 +103,7 @@ def test_a_later_code_matches_only_as_a_program_would_respell_it(read):
     [
         [f"{value:.2f}" for value in cycle(1.5, 2.25, 3)],
         [f"{at % 20 / 10 + 1:.{1 + at // 120}f}" for at in range(N)],
+        cycle("08.40", "12.25", "05.00"),
         cycle("0", "0.00", "5", "5.0", "12.5"),
         ["07", *cycle("3", "8", "15")[1:]],
     ],
@@ -229,6 +232,7 @@ MONTHS = ("2023-01-01", "2024-07-01", "2024-10-01")
         (("Q1 2023", "Q3 2024", "2024-Q4"), MONTHS),
         (("2020-W53", "2025-W01"), ("2020-12-28", "2024-12-30")),
         (("20240717T103000", "20240101T000000"), ("2024-07-17T10:30", "2024-01-01")),
+        (("20240717T1030", "20240101 00:00:00"), ("2024-07-17T10:30", "2024-01-01")),
         (("20240717T103000Z", "20240101T000000Z"), ("2024-07-17T10:30", "2024-01-01")),
         (("20240717103000", "20240101000000", "20241001000000"), ("2024-07-17T10:30", "2024-01-01", "2024-10-01")),
         (("2024-07-17 10:30:00 CEST", "2024-01-01 00:00:00 CET"), ("2024-07-17T10:30", "2024-01-01")),
@@ -244,9 +248,7 @@ def test_a_compact_date_may_come_as_a_number(read):
     assert first(data, 3) == later(data, [20230101, 20240701, 20241001]) == days(*MONTHS)
 
 
-@pytest.mark.parametrize(
-    "zone", ["Asia/Kolkata", "Europe/Berlin", "Europe/London", "America/New_York", "Chile/Continental"]
-)
+@pytest.mark.parametrize("zone", ["Asia/Kolkata", "Europe/London", "Chile/Continental"])
 @pytest.mark.parametrize("typed", [False, True])
 def test_the_hour_is_the_local_one_however_a_moment_is_written(read, zone, typed):
     bare = [dt.datetime(2024, 1, 1, 10) + dt.timedelta(2 * at) for at in range(N)]

@@ -1,6 +1,7 @@
 """Parsing of dates, with or without a time of day, to days since 1970-01-01."""
 
 import re
+from functools import cache
 
 import numpy as np
 import polars as pl
@@ -13,6 +14,7 @@ DAY_FIRST = ("%d/%m/%Y", "%d/%m/%y", "%d-%m-%Y", "%d-%m-%y")
 MONTH_FIRST = ("%m/%d/%Y", "%m/%d/%y", "%m-%d-%Y", "%m-%d-%y")
 NEWER = (  # than format 1 of saved runs
     *("%Y%m", "%Y%m%d%H%M%S", "%Y%m%dT%H%M%S", "%Y%m%dT%H%M%SZ", "%Y%m%dT%H%M%S%#z"),
+    *("%Y%m%dT%H%M", "%Y%m%d %H:%M", "%Y%m%d %H:%M:%S"),
     *("%b-%y", "%B-%y", "%b '%y", "%B-%Y", "%Y-%b", "%Y %b", "%YM%m", "%G-W%V", "%GW%V"),
     *("%YQ%q", "%Y-Q%q", "%Y Q%q", "Q%q %Y", "Q%q-%Y", "Q%q/%Y", "Q%q-%y"),
 )
@@ -80,6 +82,8 @@ def possible_formats(chosen: str | None) -> tuple[str, ...]:
 def parse_candidates(text: pl.Series, formats: tuple[str, ...]) -> dict[str, pl.Series]:
     """Parse with each format and keep those that match any cell. Cells that a format does not match are null."""
     found = {}
+    if not text.str.contains("|".join(map(_shape, NEWER))).any():  # one search in place of one for each
+        formats = tuple(pattern for pattern in formats if pattern not in NEWER)
     for pattern in formats:
         if pattern == SPREADSHEET:
             serials = text.str.replace(",", ".").cast(pl.Float64, strict=False)
@@ -130,6 +134,7 @@ def from_days(days: pl.Series) -> pl.Series:
     return (days * 86_400_000).round().cast(pl.Int64, strict=False).cast(pl.Datetime("ms"))
 
 
+@cache
 def _shape(pattern: str) -> str:
     """Build a strict regex for the format. The parser alone would take 1/2/11 for a date in the year 11."""
     if pattern.startswith("%Y%m"):  # without separators, each field has its full width

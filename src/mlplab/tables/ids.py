@@ -34,7 +34,7 @@ def id_reason(name: str, values: np.ndarray, is_first: bool) -> str | None:
         return None
     if ID_NAME.search(name):
         return "differs from row to row"
-    steps, low, high = np.diff(values), values.min(), values.max()
+    steps, low, high = np.diff(values), float(values.min()), float(values.max())
     unbroken = low in (0, 1) and high - low + 1 == len(values)
     from_zero = unbroken or (len(values) >= 200 and 0 <= low <= MIN_ROWS and high < 2 * len(values))
     if is_first and low >= 0 and ROW_NAME.fullmatch(name):
@@ -46,7 +46,7 @@ def id_reason(name: str, values: np.ndarray, is_first: bool) -> str | None:
 
 def may_be_id(name: str, values: np.ndarray) -> bool:
     """Check for a column that is used, though its name or its close-packed values would suit an id."""
-    return _are_distinct(values) and bool(OPEN_NAME.search(name) or np.ptp(values) < 2 * len(values))
+    return _are_distinct(values) and bool(OPEN_NAME.search(name) or values.max() < values.min() + 2 * len(values))
 
 
 def predicts(values: np.ndarray, targets: np.ndarray, are_classes: bool) -> bool:
@@ -65,6 +65,6 @@ def predicts(values: np.ndarray, targets: np.ndarray, are_classes: bool) -> bool
 
 
 def _are_distinct(values: np.ndarray) -> bool:
-    if len(values) < MIN_ROWS or np.ptp(values) + 1 < MOST * len(values) or (values[:100] % 1).any():
+    if len(values) < MIN_ROWS or values.max() + 1 < values.min() + MOST * len(values) or (values[:100] % 1).any():
         return False
     return not (values % 1).any() and len(np.unique(values)) > MOST * len(values)

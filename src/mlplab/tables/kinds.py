@@ -1,7 +1,9 @@
 """Inference of a column's kind: number, duration, category, boolean, date, id or free text."""
 
+import re
 import shlex
 from dataclasses import dataclass, replace
+from functools import lru_cache
 
 import numpy as np
 import polars as pl
@@ -25,6 +27,7 @@ from mlplab.tables.schema import Column, Kind
 FEW = 10  # with at most this many distinct numbers, a word among them makes the column a category
 MOST = 0.9
 SAMPLE_ROWS = 2000
+UNUSUAL_NUMBER = r"""^[ '"=]*(?:0[0-9]|\+[0-9]|[0-9]{16}|[0-9]+[eE][0-9])|[.,][0-9]+0[ '"]*$"""  # not its shortest form
 
 
 @dataclass(frozen=True)
@@ -57,16 +60,27 @@ def holds_codes(cells: pl.Series, typed: bool = False) -> bool:
     """Check for labels that look like numbers: by their type, their leading zeros, or pairs such as 2.1 and 2.10."""
     if cells.dtype != pl.String:
         return isinstance(cells.dtype, pl.Categorical | pl.Enum)
-    text = _sample(cells).str.strip_chars()
+    text = _sample(cells)
+    if not typed and not text.str.contains(UNUSUAL_NUMBER).any():
+        return False
+    text = text.str.strip_chars(" '\"=")  # a spreadsheet's marks for a number kept as text
     repeats = 2 * text.n_unique() <= len(text)
-    digits = text.filter(text.str.contains("^[0-9]+$"))
-    if typed and repeats and len(digits) == len(text) > 0:
+    if typed and repeats and len(text) and text.str.contains("^[0-9]+$").all():
         return True
-    widths, padded = digits.str.len_bytes(), digits.str.contains("^0[0-9]")
-    if padded.any() and 2 * len(digits) > len(text) and not text.str.contains("[0-9][.,][0-9]").any():
-        unpadded = widths < widths.filter(padded).min()
-        return bool(padded.sum() > TYPO_SHARE * int(unpadded.sum()))
-    return repeats and _has_twins(text)
+    return _are_padded(text) or (repeats and _has_twins(text.str.replace(",", ".", literal=True)))
+
+
+def _are_padded(text: pl.Series) -> bool:
+    """Check for leading zeros, as in 06302 and 008.45. An instrument's 08.40 has a fixed number of decimals."""
+    digits = text.filter(text.str.contains("^[0-9]+([.,][0-9]+)?$"))
+    if not (padded := digits.str.contains("^0[0-9]")).any() or 2 * len(digits) <= len(text):
+        return False
+    widths = digits.str.extract("^([0-9]+)").str.len_bytes()
+    decimals = digits.str.extract("[.,]([0-9]+)").str.len_bytes().drop_nulls()
+    unpadded = int((widths < widths.filter(padded).min()).sum())
+    if len(decimals):
+        return decimals.n_unique() > 1 and not unpadded and 2 * digits.n_unique() <= len(digits)
+    return int(padded.sum()) > TYPO_SHARE * unpadded
 
 
 def _has_twins(text: pl.Series) -> bool:
@@ -84,13 +98,18 @@ def _sample(cells: pl.Series) -> pl.Series:
     filled = cells.drop_nulls()
     if len(filled) <= SAMPLE_ROWS:
         return filled
-    return filled.gather(np.random.default_rng(0).choice(len(filled), SAMPLE_ROWS, replace=False))
+    return filled.gather(_sample_rows(len(filled)))
+
+
+@lru_cache(maxsize=8)
+def _sample_rows(rows: int) -> pl.Series:
+    return pl.Series(np.random.default_rng(0).choice(rows, SAMPLE_ROWS, replace=False), dtype=pl.UInt32)
 
 
 def _are_compact_dates(cells: pl.Series) -> bool:
     if cells.dtype != pl.String and not cells.dtype.is_numeric():
         return False
-    if not as_text(cells.drop_nulls().head(20)).str.contains(dates.COMPACT).any():
+    if not any(re.match(dates.COMPACT, str(cell).strip()) for cell in cells.drop_nulls().head(10).to_list()):
         return False
     text = without_words(as_text(cells.unique()).str.strip_chars()).drop_nulls()
     return len(text) > 2 and text.str.contains(dates.COMPACT).all()
@@ -117,7 +136,8 @@ def as_amount(cells: pl.Series, forced: bool = False) -> Column | None:
 def _as_duration(cells: pl.Series, forced: bool) -> Column | None:
     if cells.dtype in durations.TYPES:
         return Column(cells.name, clock=durations.HOURS)
-    if cells.dtype != pl.String or not (top := cells.drop_nulls().head(200)).str.contains("[0-9] ?[:dhmsDHMS]").any():
+    top = cells.drop_nulls().head(200)
+    if cells.dtype != pl.String or not re.search("[0-9] ?[:dhmsDHMS]", "\n".join(top.to_list())):
         return None
     if not durations.is_duration(durations.duration_text(top)).any():
         return None

@@ -125,7 +125,7 @@ def _unusable(column: Column, filled: np.ndarray, frame: pl.DataFrame, index: bo
     if choices.format_1 and column.kind == "number":
         reason = format_1.id_reason(name, filled, frame.height)
     elif _is_plain(column) and name != choices.time:
-        reason = ids.id_reason(name, filled, is_first=name in frame.columns[:2])
+        reason = ids.id_reason(name, filled, is_first=frame.get_column_index(name) < 2)
     return Unused(name, "id", reason) if reason else None
 
 

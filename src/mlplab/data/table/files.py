@@ -61,8 +61,9 @@ def usable_rows(targets: np.ndarray, times: np.ndarray | None, what: str = "rows
 
 def read_times(cells: pl.Series, options: ReadOptions, is_date: bool = False) -> tuple[Column, np.ndarray]:
     """Read the column that orders the rows. Moments stay in UTC, since a local clock repeats an hour each autumn."""
+    cells = as_text(cells) if isinstance(cells.dtype, pl.Categorical | pl.Enum) else cells
     is_date = is_date or options.date_format == SPREADSHEET
-    is_padded = cells.dtype == pl.String and holds_codes(cells) and not options.date_format  # steps such as 001
+    is_padded = holds_codes(cells) and not options.date_format  # steps such as 001
     kind: Kind | None = "date" if is_date else "number" if is_padded else None
     column = None if cells.dtype.is_nested() else infer_column(cells, options, kind)
     notation = Notation(options)
