@@ -67,6 +67,7 @@ def test_a_frames_own_types_are_believed_and_columns_left_out_are_warned_of():
     frame = pd.DataFrame(
         {
             "Unnamed: 0": steps[::-1],
+            "index": steps * 3,
             "code": ["10", "25", "300"] * 20,
             "power": ["?", *map(str, steps[1:] % 20)],
             "wait": pd.to_timedelta(steps, unit="min"),
@@ -75,7 +76,7 @@ def test_a_frames_own_types_are_believed_and_columns_left_out_are_warned_of():
             "key": [f"K{step}" for step in steps],
         }
     )
-    with pytest.warns(UserWarning, match=r"left out: Unnamed: 0 \(index.*key \(id"):
+    with pytest.warns(UserWarning, match=r"left out: Unnamed: 0 \(index.*index \(id.*key \(id"):
         estimator = mlplab.MLPRegressor(**CHEAP).fit(frame, steps)
     kinds = [(column.kind, column.clock or column.zone) for column in estimator.predictor_.schema.inputs]
     assert kinds == [

@@ -218,7 +218,7 @@ class MLPRegressor(RegressorMixin, _Estimator):
 def _typed_kinds(frame: pl.DataFrame, dtypes: Iterable[Any]) -> dict[str, Kind]:
     """Take each column's kind from its type, so that no column of numbers is left out but a saved index."""
     kinds: dict[str, Kind] = {}
-    indexes = set(filter(INDEX_NAME.fullmatch, frame.columns))
+    indexes = set(filter(INDEX_NAME.fullmatch, frame.columns)) | {"index", "level_0"}.intersection(frame.columns[:2])
     for cells, dtype in zip(frame, dtypes, strict=True):
         if str(dtype).lower().startswith(("categor", "enum")):
             kinds[cells.name] = "category"

@@ -175,6 +175,10 @@ def test_an_id_is_left_out_and_named_if_it_predicts(read, name, values):
     assert "predicts" not in said(read({name: values}))
 
 
+def test_a_coordinate_is_not_the_index_that_r_saved(read):
+    assert names(read({"X": SPARSE, "Y": SPARSE[::-1]})) == ["X", "Y", "noise"]
+
+
 def test_the_time_column_is_no_id(read):
     assert names(read({"step": np.arange(N)}, time="step")) == ["step", "noise"]
 

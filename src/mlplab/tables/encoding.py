@@ -54,7 +54,7 @@ def count_outside(columns: Sequence[Column], values: np.ndarray) -> dict[str, in
     widest = np.finfo(np.float64).max / 4
     low, high = np.array([column.bounds or (-widest, widest) for column in columns]).reshape(-1, 2).T
     counts = ((values < low - MARGIN * (high - low)) | (values > high + MARGIN * (high - low))).sum(0)
-    return {columns[at].name: int(counts[at]) for at in np.flatnonzero(counts)}
+    return {columns[at].name: int(counts[at]) for at in np.flatnonzero(counts).tolist()}
 
 
 def encode_targets(schema: Schema, frame: pl.DataFrame, notation: Notation | None = None) -> np.ndarray:

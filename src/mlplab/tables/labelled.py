@@ -125,7 +125,8 @@ def _unusable(column: Column, filled: np.ndarray, frame: pl.DataFrame, index: bo
     if choices.format_1 and column.kind == "number":
         reason = format_1.id_reason(name, filled, frame.height)
     elif _is_plain(column) and name != choices.time:
-        reason = ids.id_reason(name, filled, is_first=frame.get_column_index(name) < 2)
+        is_coordinate = name == "X" and "Y" in frame.columns  # and not R's name for an index
+        reason = ids.id_reason(name, filled, is_first=frame.get_column_index(name) < 2 and not is_coordinate)
     return Unused(name, "id", reason) if reason else None
 
 
