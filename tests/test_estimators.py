@@ -1,4 +1,5 @@
 import tempfile
+import warnings
 
 import numpy as np
 import pandas as pd
@@ -44,7 +45,8 @@ def test_a_raw_frame_trains_as_its_file_does(tmp_path):
     settings += ["model.hidden=8", "trainer.max_epochs=2", "folds=2", f"hydra.run.dir={tmp_path / 'run'}"]
     expected = mlplab.load(mlplab.train(settings, verbose=False)).predict(rows)
     frame = pd.DataFrame(rows.to_dict(as_series=False))
-    estimator = mlplab.MLPClassifier(8, max_epochs=2, folds=2).fit(frame.drop(columns="churn"), frame["churn"])
+    with pytest.warns(UserWarning, match="left out: id"):
+        estimator = mlplab.MLPClassifier(8, max_epochs=2, folds=2).fit(frame.drop(columns="churn"), frame["churn"])
     np.testing.assert_allclose(estimator.predict_proba(frame.drop(columns="churn")), expected[:, 1:], atol=1e-6)
     assert estimator.predict(frame.drop(columns="churn")).tolist() == expected["prediction"].to_list()
 
@@ -58,6 +60,38 @@ def test_types_decide_the_kinds_and_overrides_win():
         ("code", "category"),
         ("zip", "category"),
     ]
+
+
+def test_a_frames_own_types_are_believed_and_columns_left_out_are_warned_of():
+    steps = np.arange(60)
+    frame = pd.DataFrame(
+        {
+            "Unnamed: 0": steps[::-1],
+            "index": steps * 3,
+            "code": ["10", "25", "300"] * 20,
+            "power": ["?", *map(str, steps[1:] % 20)],
+            "wait": pd.to_timedelta(steps, unit="min"),
+            "at": pd.date_range("2024-03-30", periods=60, freq="h", tz="Europe/Berlin"),
+            "quarter": pd.period_range("2010Q1", periods=60, freq="Q"),
+            "key": [f"K{step}" for step in steps],
+        }
+    )
+    with pytest.warns(UserWarning, match=r"left out: Unnamed: 0 \(index.*index \(id.*key \(id"):
+        estimator = mlplab.MLPRegressor(**CHEAP).fit(frame, steps)
+    kinds = [(column.kind, column.clock or column.zone) for column in estimator.predictor_.schema.inputs]
+    assert kinds == [
+        ("category", None),
+        ("number", None),
+        ("number", "h:mm"),
+        ("date", "Europe/Berlin"),
+        ("date", "local"),
+    ]
+    in_utc = frame.assign(at=frame["at"].dt.tz_convert("UTC"))
+    np.testing.assert_array_equal(estimator.predict(in_utc), estimator.predict(frame))
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always")
+        mlplab.MLPRegressor(**CHEAP).fit(frame[["code", "wait"]], steps)
+    assert not [warning for warning in caught if "left out" in str(warning.message)]
 
 
 def test_the_positive_class_and_its_threshold_keep_the_order_of_classes():
