@@ -8,6 +8,8 @@ from typing import Any, Literal, Self
 Status = Literal["running", "finished", "diverged", "interrupted", "failed", "pruned"]
 Scores = dict[str, float]
 
+MIN_SCORED_ROWS = 10  # a score on fewer rows is mostly luck
+
 
 @dataclass
 class RunResult:
@@ -20,6 +22,10 @@ class RunResult:
     val_spread: Scores = field(default_factory=dict)  # the standard deviation over folds
     test: Scores = field(default_factory=dict)
     references: dict[str, Scores] = field(default_factory=dict)  # what the dataset sets beside the test scores
+    scored_rows: dict[str, int] = field(default_factory=dict)  # how many rows `val` and `test` rest on
+    missed_classes: dict[str, dict[str, int]] = field(
+        default_factory=dict
+    )  # their validation `rows`, and those `found`
     temperature: float | None = None  # if calibration changed it
     threshold: dict[str, Any] = field(default_factory=dict)  # binary tasks: the choice, and the table it was made from
     parameters: int = 0
@@ -27,6 +33,14 @@ class RunResult:
     data_hash: str | None = None
     versions: dict[str, str] = field(default_factory=dict)
     format_version: int = 2  # of the run folder
+
+    def too_few_rows(self) -> dict[str, int]:
+        """Count the rows of the splits that have only a handful."""
+        return {split: rows for split, rows in self.scored_rows.items() if 0 < rows < MIN_SCORED_ROWS}
+
+    def reliable(self, split: Literal["val", "test"]) -> Scores:
+        """Return a split's scores, or none if it has only a handful of rows."""
+        return {} if split in self.too_few_rows() else getattr(self, split)
 
     def to_json(self) -> str:
         return json.dumps(asdict(self), indent=2, ensure_ascii=False) + "\n"

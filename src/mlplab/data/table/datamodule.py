@@ -9,7 +9,6 @@ from pathlib import Path
 from typing import Any, cast
 
 import numpy as np
-import polars as pl
 import torch
 
 from mlplab.config.schema import Config
@@ -25,11 +24,13 @@ from mlplab.data.table.files import (
     usable_rows,
 )
 from mlplab.data.table.given_test import read_test
+from mlplab.data.table.repeats import fingerprints
 from mlplab.data.table.splits import group_keys, number_groups
 from mlplab.errors import UserError
 from mlplab.nn.heads import Outcome
 from mlplab.nn.model import Part
 from mlplab.nn.table_features import TableFeatures
+from mlplab.runs.result import MIN_SCORED_ROWS
 from mlplab.tables.description import Line, column_lines, percent
 from mlplab.tables.labelled import Choices, LabelledTable, label_table, narrow_vocabularies
 from mlplab.tables.names import listed
@@ -80,11 +81,13 @@ class Table(FileDataModule):
         is_date = any(column.name == time and column.kind == "date" for column in table.schema.inputs)
         time_column, times = (None, None) if time is None else read_times(frame[time], self.options, is_date)
         file_line = self.file_line(frame)
+        hashes = fingerprints(table.schema, frame, table.inputs)
         del frame  # its text can take more memory than all that follows
 
         kept, left_out = usable_rows(table.targets, times)
         _check_trainable(table, len(kept))
         inputs, targets = table.inputs[kept], table.targets[kept]
+        hashes = hashes[kept]
         groups = None if keys is None else number_groups(keys)[kept]
         times = None if times is None else times[kept]
         if self.test_path:
@@ -93,6 +96,7 @@ class Table(FileDataModule):
             test = read_test(Path(self.test_path), options, table.schema, group, time_column)
             test.refuse_overlap(None if keys is None else keys.gather(kept), times)
             inputs, targets = np.concatenate([inputs, test.inputs]), np.concatenate([targets, test.targets])
+            hashes = np.concatenate([hashes, test.fingerprints])
             left_out += test.lines
         inputs, targets = np.ascontiguousarray(inputs), np.ascontiguousarray(targets)
         return TableRows(
@@ -104,7 +108,7 @@ class Table(FileDataModule):
             times=times,
             lines=[file_line, *left_out],
             labelled=replace(table, inputs=inputs[: len(kept)], targets=targets[: len(kept)]),
-            fingerprints=_fingerprints(inputs),
+            fingerprints=hashes,
         )
 
     @cached_property
@@ -142,7 +146,8 @@ class Table(FileDataModule):
         lines, inputs = super().split_lines(), self.rows.schema.inputs
         if self.repeated.any():
             text = f"{percent(self.repeated.mean())} of the test rows ({self.repeated.sum():,}) repeat a training row"
-            outcome = "the test score says little" if self.repeated.all() else f"see '{WITHOUT_REPEATS}'"
+            is_scored = (~self.repeated).sum() >= MIN_SCORED_ROWS
+            outcome = f"see '{WITHOUT_REPEATS}'" if is_scored else "too few are new to be scored apart"
             lines.append(("repeats", f"{text}; {outcome}"))
         dates = [column.name for column in inputs if column.kind == "date"]
         if dates and self.rows.times is None and not self.test_path:
@@ -165,9 +170,3 @@ def _check_trainable(table: LabelledTable, rows: int) -> None:
             if why
             else "The file has only one column. Set dataset.separator, or forecast the column with dataset=series."
         )
-
-
-def _fingerprints(inputs: np.ndarray) -> np.ndarray:
-    """Hash each row to 64 bits."""
-    blocks = np.array_split(inputs, -(-inputs.size // 2**22))
-    return np.concatenate([pl.from_numpy(block, orient="row").hash_rows().to_numpy() for block in blocks])

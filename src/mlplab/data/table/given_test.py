@@ -8,6 +8,7 @@ import numpy as np
 import polars as pl
 
 from mlplab.data.table.files import usable_rows
+from mlplab.data.table.repeats import fingerprints
 from mlplab.data.table.splits import group_keys
 from mlplab.errors import UserError
 from mlplab.plurals import counted
@@ -28,6 +29,7 @@ class GivenTest:
     groups: pl.Series | None  # as `group_keys` gives them
     times: np.ndarray | None
     lines: list[Line]
+    fingerprints: np.ndarray
 
     def refuse_overlap(self, groups: pl.Series | None, times: np.ndarray | None) -> None:
         """Refuse test rows that share a group with the training rows, or are no later than their `times`."""
@@ -48,7 +50,7 @@ class GivenTest:
 
 def read_test(path: Path, options: ReadOptions, schema: Schema, group: str | None, time: Column | None) -> GivenTest:
     notation, unknown = Notation(options), Counter[str]()
-    inputs, targets, groups, times = [], [], [], []
+    inputs, targets, groups, times, hashes = [], [], [], [], []
     try:
         for chunk in read_rows(path, schema, options):
             limits.check_size(path, notation.rows_before + chunk.height, chunk.width)
@@ -59,6 +61,7 @@ def read_test(path: Path, options: ReadOptions, schema: Schema, group: str | Non
                 times.append(encode_columns([time], chunk, notation)[:, 0])
             encoded = encode_inputs(schema, chunk, notation)
             inputs.append(encoded.values)
+            hashes.append(fingerprints(schema, chunk, encoded.values))
             unknown.update(encoded.unknown)
     except UserError as error:
         raise UserError(f"dataset.test_path: {error}") from error
@@ -74,4 +77,5 @@ def read_test(path: Path, options: ReadOptions, schema: Schema, group: str | Non
         pl.concat(groups).gather(kept) if group else None,
         np.concatenate(times)[kept] if time else None,
         lines,
+        np.concatenate(hashes)[kept],
     )
