@@ -69,6 +69,15 @@ def test_a_class_that_is_absent_does_not_count():
     assert math.isnan(metrics.auroc(outcome(heads.BinaryHead, 2, np.ones((3, 1)), np.ones((3, 1)))))
 
 
+def test_a_class_or_label_without_rows_is_not_counted_as_0():
+    negatives = outcome(heads.BinaryHead, 2, np.array([[1], [-1]]), np.zeros((2, 1)))
+    assert all(math.isnan(metric(negatives)) for metric in (metrics.precision, metrics.recall, metrics.f1))
+    assert metrics.recall(outcome(heads.MultilabelHead, 2, np.ones((2, 2)), np.array([[1, 0], [1, 0]]))) == 1
+    truth, decided = np.array([0, 0, 1, 1]), np.array([0, 2, 1, 1])
+    expected = reference.recall_score(truth, decided, labels=[0, 1], average="macro")
+    assert metrics.recall(outcome(heads.MulticlassHead, 3, np.eye(3)[decided], truth[:, None])) == expected
+
+
 @pytest.fixture
 def deterministic():
     before = torch.are_deterministic_algorithms_enabled()

@@ -18,17 +18,18 @@ def _is_multiclass(outcome: Outcome) -> bool:
 
 
 def _macro_average(outcome: Outcome, ratio: Callable[[Tensor, Tensor, Tensor], Tensor]) -> float:
-    """Average a ratio of the true, predicted and actual positives over the classes or labels. 0/0 counts as 0."""
+    """Average a ratio of the true, predicted and actual positives over the classes or labels that have rows.
+
+    The precision of one that has rows and is never predicted counts as 0.
+    """
     decisions, targets, width = outcome.decisions.long(), outcome.targets.long(), outcome.values.shape[1]
     if _is_multiclass(outcome):
         # With deterministic algorithms, torchmetrics would count in a tensor of rows * classes**2 integers.
         correct = targets[decisions == targets]
         true, predicted, actual = (codes.flatten().bincount(minlength=width) for codes in (correct, decisions, targets))
-        included = predicted + actual > 0
     else:
         true, predicted, actual = (decisions * targets).sum(0), decisions.sum(0), targets.sum(0)
-        included = torch.ones_like(true)
-    return float((included * ratio(true, predicted, actual) / included.sum()).nansum())
+    return float(ratio(true, predicted, actual)[actual > 0].nan_to_num().mean())
 
 
 def _one_vs_rest(metric: Callable[..., Tensor], outcome: Outcome) -> float:
