@@ -1,5 +1,6 @@
 """After the last epoch: the model with the best weights, its calibration, and its scores."""
 
+import math
 import statistics
 from collections.abc import Sequence
 from typing import Any
@@ -12,12 +13,18 @@ from mlplab.data.base import DataModule
 from mlplab.data.folds import Fold, Subset
 from mlplab.inference.calibration import fit_temperature
 from mlplab.inference.threshold import Aim, choose
+from mlplab.nn import metrics
 from mlplab.nn.heads import BinaryHead, ClassHead, Outcome
 from mlplab.nn.model import Member, Model, average, in_chunks
-from mlplab.runs.result import Scores, defined
+from mlplab.runs.result import MIN_SCORED_ROWS, Scores, defined
 from mlplab.training.callbacks.best_weights import MemberState
 from mlplab.training.module import MLPModule
 from mlplab.training.scoring import score
+
+CONSTANT = "constant"  # the reference that always predicts the classes' shares
+RARE_SHARE = 0.8  # of the rows that a class would have if all were equally common
+MISSED_RECALL = 0.1
+MIN_CLASS_ROWS = 5  # among more than two classes, a smaller one is missed by luck
 
 
 class BestModel:
@@ -63,22 +70,67 @@ def calibrate(best: BestModel, config: Config) -> tuple[float | None, dict[str, 
 
 
 def validate(best: BestModel) -> tuple[Scores, Scores]:
-    """Score each member on its validation rows, and return the mean and the standard deviation."""
-    by_fold = [
-        best.score({at: outputs}, best.folds[at].val.raw_targets())[0]
-        for at, outputs in enumerate(best.val_outputs)
-        if len(outputs)
-    ]
+    """Score each member on its validation rows, and return the mean and the standard deviation.
+
+    Folds of a handful of rows are scored together, with no deviation.
+    """
+    sizes = {at: len(outputs) for at, outputs in enumerate(best.val_outputs) if len(outputs)}
+    by_fold = [best.score({at: best.val_outputs[at]}, best.folds[at].val.raw_targets())[0] for at in sizes]
+    if len(sizes) > 1 and min(sizes.values()) < MIN_SCORED_ROWS:
+        loss = statistics.fmean([scores.get("loss", math.nan) for scores in by_fold], list(sizes.values()))
+        return defined({"loss": loss, **score(best.metrics, _out_of_fold(best))}), {}
     columns = {name: [scores[name] for scores in by_fold if name in scores] for own in by_fold for name in own}
     means = {name: statistics.fmean(values) for name, values in columns.items()}
     return means, {name: statistics.stdev(values) for name, values in columns.items() if len(values) > 1}
 
 
+@torch.no_grad()
+def _out_of_fold(best: BestModel) -> Outcome:
+    values = [member.head(outputs) for member, outputs in zip(best.members, best.val_outputs, strict=True)]
+    return best.model.head.outcome(torch.cat(values), torch.cat([fold.val.raw_targets() for fold in best.folds]))
+
+
+def scored_rows(best: BestModel) -> dict[str, int]:
+    return {"val": sum(len(fold.val) for fold in best.folds), "test": len(best.folds[0].test)}
+
+
+def missed_classes(best: BestModel) -> dict[str, dict[str, int]]:
+    """Count the validation rows, and those that were found, of each rare class that is hardly ever found."""
+    schema, missed = best.model.blueprint.schema, {}
+    if not (isinstance(best.model.head, ClassHead) and scored_rows(best)["val"]):
+        return {}
+    outcome = _out_of_fold(best)
+    for target, truth, decided in zip(schema.targets, outcome.targets.long().T, outcome.decisions.T, strict=True):
+        classes = len(target.categories)
+        rows, found = (codes.bincount(minlength=classes).tolist() for codes in (truth, truth[decided == truth]))
+        least = 1 if classes == 2 and len(schema.targets) == 1 else MIN_CLASS_ROWS
+        for label, own, hits in zip(target.categories, rows, found, strict=True):
+            if least <= own < RARE_SHARE * len(truth) / classes and hits < MISSED_RECALL * own:
+                missed[label if len(schema.targets) == 1 else f"{target.name}={label}"] = {"rows": own, "found": hits}
+    return missed
+
+
 def test(best: BestModel, data: DataModule) -> tuple[Scores, dict[str, Scores]]:
-    """Score the whole model on the test rows, and the dataset's references beside it."""
+    """Score the whole model on the test rows, and beside it the dataset's references and a constant that beats it."""
     rows = best.folds[0].test
     if not len(rows):
         return {}, {}
     outputs = {at: _outputs(member, rows) for at, member in enumerate(best.members)}
     scores, outcome = best.score(outputs, rows.raw_targets())
-    return scores, {name: defined(score(best.metrics, other)) for name, other in data.references(outcome).items()}
+    references = dict(data.references(outcome))
+    if isinstance(best.model.head, ClassHead):
+        constant = _class_shares(best, outcome)
+        if metrics.log_loss(constant) < metrics.log_loss(outcome):
+            references[CONSTANT] = constant
+    enough = {name: other for name, other in references.items() if len(other.targets) >= MIN_SCORED_ROWS}
+    return scores, {name: defined(score(best.metrics, other)) for name, other in enough.items()}
+
+
+def _class_shares(best: BestModel, test: Outcome) -> Outcome:
+    """Predict for every test row the classes' shares in the training rows."""
+    truth = best.folds[0].train.raw_targets().double()
+    if truth.shape[1] == 1:
+        shares = truth[:, 0].long().bincount(minlength=test.values.shape[1]).double() / len(truth)
+    else:
+        shares = truth.mean(0)
+    return best.model.head.outcome(shares.repeat(len(test.values), 1), test.targets)
