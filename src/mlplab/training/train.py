@@ -9,7 +9,7 @@ from mlplab.runs.result import RunResult
 from mlplab.runs.saved_model import save_model
 from mlplab.training.build import build_datamodules, build_module, build_trainer
 from mlplab.training.callbacks.build import build_callbacks
-from mlplab.training.evaluation import BestModel, calibrate, test, validate
+from mlplab.training.evaluation import BestModel, calibrate, missed_classes, scored_rows, test, validate
 from mlplab.training.hardware import choose_hardware
 from mlplab.training.job import Job
 from mlplab.training.recorder import Recorder
@@ -44,5 +44,6 @@ def train(
                 save_model(run.job.folder.model, best.model, module.metrics)
                 result.val, result.val_spread = validate(best)
                 result.test, result.references = test(best, datamodules[run.number])
+                result.scored_rows, result.missed_classes = scored_rows(best), missed_classes(best)
                 recorder.finish(run, best.model)
     return [run.result for run in recorder.runs]
