@@ -72,6 +72,17 @@ def test_a_full_disk_costs_no_trial_and_the_folder_stays_the_searchs_own(tmp_pat
     assert contents(tmp_path) == before
 
 
+def test_the_command_for_the_best_run_finds_every_config_folder(tmp_path):
+    for place, group, text in (("a", "model", "mlp\nhidden: 3"), ("b", "optimizer", "adam\nlr: 0.02")):
+        (tmp_path / place / group).mkdir(parents=True)
+        (tmp_path / place / group / "own.yaml").write_text(f"defaults:\n  - {text}\n")
+    places = f"hydra.searchpath=[file://{tmp_path}/b]", f"--config-dir={tmp_path}/a"
+    own = "model=own", "optimizer=own", "model.dropout=interval(0,0.1)", "search.trials=1"
+    result = sweep(tmp_path / "search", *SEARCH, *own, *places).ok()
+    again = train(tmp_path / "again", *shlex.split(result.out.splitlines()[-1])[2:])
+    assert again["val"] == record(tmp_path / "search/0")["val"]
+
+
 def test_time_budget_ends_the_search(tmp_path):
     sweep(tmp_path, *SEARCH, "search.trials=1000", "search.minutes=0.0001", "hydra.launcher.cores=1").ok()
     assert statuses(tmp_path) == ["finished"]

@@ -9,14 +9,15 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from mlplab.errors import UserError
+from mlplab.plurals import counted
 from mlplab.runs.folder import RunFolder
 from mlplab.runs.result import RunResult
-from mlplab.runs.settings import flatten, spelled
+from mlplab.runs.settings import FILE_KEYS, flatten, spelled
 
 Item = TypeVar("Item")
 
 SEED_SETTINGS = ("seed", "dataset.split_seed")  # runs that differ only in these are repeats of one experiment
-IGNORED_SETTINGS = ("resume", "report", "speed.", "metrics.", "logger")
+IGNORED_SETTINGS = ("resume", "report", "speed.", "metrics.", "logger", *FILE_KEYS)
 SPLIT_SETTINGS = ("folds", *(f"dataset.{key}" for key in ("split_seed", "val_size", "test_size", "group", "time")))
 ABSENT = "-"
 
@@ -104,6 +105,10 @@ def compare(runs: Sequence[StoredRun], root: Path) -> Comparison:
         splits = {frozenset(_values(run, SPLIT_SETTINGS) for run in row.runs) for row in ranking.rows}
         if len(splits) > 1:
             warnings.append(f"The runs on {ranking.title} were not all validated on the same rows.")
+        few = {split: n for row in ranking.rows for run in row.runs for split, n in run.result.too_few_rows().items()}
+        for split, rows in few.items():
+            counts = counted(rows, "validation row" if split == "val" else "test row")
+            warnings.append(f"Runs on {ranking.title} have only {counts}, so those scores are mostly luck.")
     return Comparison(rankings, [run for run in runs if run.result.status != "finished"], warnings, root)
 
 

@@ -37,6 +37,7 @@ class CommandLine:
     packages: tuple[str, ...] = ()  # further places to find options, as pkg://name
     job_overrides: tuple[str, ...] = ()  # what `${hydra:...}` may ask about this job
     stored: bool = False  # a run's own config.yaml, in which nothing is left to infer and no group can be chosen
+    config_path: str | None = None  # the folder of the main config, unless it is the built-in one
     # Command lines that are made from one another share this, so a sweep composes once for each choice of groups.
     templates: dict[tuple[str, ...], Template] = field(default_factory=dict, compare=False, repr=False)
 
@@ -47,7 +48,17 @@ class CommandLine:
         packages = tuple(f"pkg://{s.path}" for s in sources if s.schema == "pkg" and "searchpath" in s.provider)
         overrides = cast(list[str], OmegaConf.to_container(hydra_config.overrides.task))
         stored = "task" not in hydra_config.runtime.choices
-        return cls(tuple(overrides), folders, hydra_config.job.config_name, packages, stored=stored)
+        main = next(source.path for source in hydra_config.runtime.config_sources if source.provider == "main")
+        own = None if Path(main) == CONF else main
+        return cls(tuple(overrides), folders, hydra_config.job.config_name, packages, stored=stored, config_path=own)
+
+    def config_arguments(self) -> list[str]:
+        """Return the arguments that make another command find the same config files."""
+        flags = {"path": self.config_path, "dir": next(iter(self.config_dirs), None)}
+        if self.config_name != "config":
+            flags["name"] = self.config_name
+        arguments = [f"--config-{flag}={value}" for flag, value in flags.items() if value]
+        return [*arguments, *_search_path(self.config_dirs[1:], self.packages)]  # Hydra takes one --config-dir
 
     def with_defaults(self, defaults: Sequence[str]) -> Self:
         """Add overrides for the keys that the user has not set."""
@@ -77,8 +88,7 @@ class CommandLine:
 
     @contextmanager
     def _composed(self, overrides: Sequence[str]) -> Iterator[DictConfig]:
-        if places := [*(f"file://{path}" for path in self.config_dirs), *self.packages]:
-            overrides = [*overrides, f"hydra.searchpath=[{','.join(map(quoted, places))}]"]
+        overrides = [*overrides, *_search_path(self.config_dirs, self.packages)]
         running, current = GlobalHydra.instance().is_initialized(), HydraConfig.instance()
         with nullcontext() if running else hydra.initialize_config_dir(str(CONF), version_base="1.3"):
             composed = hydra.compose(self.config_name, list(overrides), return_hydra_config=True)
@@ -88,6 +98,11 @@ class CommandLine:
             yield composed
         finally:
             current.cfg = before
+
+
+def _search_path(folders: Sequence[str], packages: Sequence[str]) -> list[str]:
+    places = [*(f"file://{path}" for path in folders), *packages]
+    return [f"hydra.searchpath=[{','.join(map(quoted, places))}]"] if places else []
 
 
 def checked(composed: DictConfig, choices: Any, overrides: Sequence[str]) -> Config:

@@ -5,6 +5,8 @@ from typing import Any
 
 Settings = dict[str, Any]
 
+FILE_KEYS = ("dataset.path", "dataset.test_path")  # they say where the data lies, and its hash says what it is
+
 
 def flatten(config: Mapping[str, Any], prefix: str = "") -> Settings:
     """Turn `{"model": {"hidden": 8}}` into `{"model.hidden": 8}`."""

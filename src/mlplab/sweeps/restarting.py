@@ -11,13 +11,14 @@ from mlplab.config.schema import Config
 from mlplab.errors import UserError
 from mlplab.runs.folder import RunFolder
 from mlplab.runs.result import RunResult
+from mlplab.runs.settings import FILE_KEYS
 from mlplab.sweeps.planning import PlannedJob, key_without
 
 Identity = tuple[str, str | None]
 
 
 def identity(config: Config, data_hash: str | None) -> Identity:
-    return key_without(config, "speed", "report", "search", "logger", "groups.logger"), data_hash
+    return key_without(config, "speed", "report", "search", "logger", "groups.logger", *FILE_KEYS), data_hash
 
 
 def _stored_identity(folder: RunFolder) -> Identity:

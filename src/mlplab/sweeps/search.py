@@ -17,7 +17,7 @@ from mlplab.config.checks import validate
 from mlplab.config.schema import SearchConfig
 from mlplab.errors import UserError
 from mlplab.runs.folder import RunFolder
-from mlplab.runs.settings import flatten
+from mlplab.runs.settings import FILE_KEYS, flatten
 from mlplab.sweeps.display import note, print_results, progress_bar, restart_hint
 from mlplab.sweeps.engine import Engine, Failure, Task, ended_tasks
 from mlplab.sweeps.launching import load_data
@@ -130,8 +130,13 @@ class Search:
         if "overrides" not in trial.user_attrs:
             drawn = [] if trial.number == 0 and self.starts_with_base_job else self.space.draw(trial)
             trial.set_user_attr("overrides", [*self.base_job.overrides, *drawn])
-        (job,) = self.sweep.plan([trial.user_attrs["overrides"]], trial.number)
+        (job,) = self.sweep.plan([self._with_current_files(trial.user_attrs["overrides"])], trial.number)
         return job
+
+    def _with_current_files(self, overrides: Sequence[str]) -> list[str]:
+        """Update a stored trial's overrides, since the data may have moved after it was drawn."""
+        files = [override for override in self.base_job.overrides if key_of(override) in FILE_KEYS]
+        return [*(override for override in overrides if key_of(override) not in FILE_KEYS), *files]
 
     def _start(self, job: PlannedJob, concurrency: int) -> Task:
         from mlplab.sweeps.pruning import train_trial
@@ -154,7 +159,6 @@ class Search:
         is_auto = best.settings["speed.threads"] == "auto"
         pinned = [f"speed.threads={best.result.execution['threads']}"] if is_auto else []
         program = ["python", sys.argv[0]] if Path(sys.argv[0]).name == "train.py" else ["mlplab", "train"]
-        config_dirs = [f"--config-dir={path}" for path in self.sweep.command_line.config_dirs[:1]]
-        name = [] if (own := self.sweep.command_line.config_name) == "config" else [f"--config-name={own}"]
-        command = shlex.join([*program, *config_dirs, *name, *overrides[best.folder], *pinned])
+        own = self._with_current_files(overrides[best.folder])
+        command = shlex.join([*program, *self.sweep.command_line.config_arguments(), *own, *pinned])
         print(f"The best run is {comparison.name(best)}. To train it again:\n{command}")

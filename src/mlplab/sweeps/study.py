@@ -13,6 +13,7 @@ from mlplab.errors import UserError
 from mlplab.extras import import_extra
 from mlplab.runs.migrations import migrate_targets
 from mlplab.runs.result import RunResult
+from mlplab.runs.settings import FILE_KEYS
 from mlplab.sweeps.engine import Halted
 
 TRIALS_BEFORE_PRUNING = 5
@@ -49,7 +50,8 @@ def damaged(file: Path) -> UserError:
 
 def _comparable(definition: list[Any]) -> list[Any]:
     settings, *rest = definition
-    return [migrate_targets(json.loads(settings)), *rest]
+    migrated = migrate_targets(json.loads(settings))
+    return [{key: value for key, value in migrated.items() if key not in FILE_KEYS}, *rest]  # format 1 kept the paths
 
 
 class Study:
