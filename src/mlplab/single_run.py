@@ -9,12 +9,13 @@ from typing import TYPE_CHECKING
 
 from mlplab.config.arguments import hydra_overrides
 from mlplab.config.composing import CommandLine, refuse_shadowed
-from mlplab.config.resuming import resumed
+from mlplab.config.resuming import named_files, resumed
 from mlplab.config.schema import Config
 from mlplab.errors import UserError, describe
 from mlplab.interrupts import Interrupted
 from mlplab.runs.folder import RunFolder
 from mlplab.runs.result import RunResult
+from mlplab.runs.settings import FILE_KEYS
 from mlplab.summary import shown
 
 if TYPE_CHECKING:
@@ -43,13 +44,18 @@ def train_run(config: Config, command_line: CommandLine, folder: RunFolder, verb
     refuse_shadowed(command_line.config_dirs)
     if config.search:
         raise UserError(f"search={config.groups.get('search')} trains many runs. Add -m.")
+    named = named_files(config, command_line.overrides)
     if resume := config.resume is not None:
         config, folder = resumed(config, command_line.overrides)
 
     from mlplab.training.build import infer_config
+    from mlplab.training.data_files import find_data_files
     from mlplab.training.job import Job
     from mlplab.training.train import train
 
+    if resume or (command_line.stored and command_line.config_path):
+        source = folder if resume else RunFolder(Path(command_line.config_path or ""))
+        config = find_data_files(config, source, named, {key: f"{key}=FILE" for key in FILE_KEYS}, say)
     try:
         config, data = (config, None) if resume else infer_config(config, command_line)
         if data and (description := data.description()):

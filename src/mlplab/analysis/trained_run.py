@@ -54,11 +54,12 @@ class TrainedRun:
     data: DataModule
 
     @classmethod
-    def of(cls, folder: RunFolder, data: DataModule | None = None) -> Self:
-        config, result = load_config(folder), folder.read_result()
+    def of(cls, folder: RunFolder, data: DataModule | None = None, config: Config | None = None) -> Self:
+        config, result = config or load_config(folder), folder.read_result()
         data = data or build_datamodule(config.dataset)
         if data.rows.digest != result.data_hash:
-            raise UserError(f"The data has changed since {folder.path} was trained. Restore it, or train again.")
+            cure = "Restore it, name a copy with --data FILE," if "path" in config.dataset.arguments else "Restore it,"
+            raise UserError(f"The data has changed since {folder.path} was trained. {cure} or train again.")
         parts = [locate(config.model.import_path, "model._target_"), locate(config.head.import_path, "head._target_")]
         saved = load_model(folder.model, [*parts, data.preprocessor().make])
         return cls(config, result, read_curves(folder), saved.model, data)

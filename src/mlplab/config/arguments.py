@@ -8,9 +8,9 @@ from hydra._internal.utils import get_args_parser
 from hydra.core.override_parser.types import Quote, QuotedString
 
 from mlplab.errors import UserError
+from mlplab.runs.settings import FILE_KEYS
 
 FOLDER_KEYS = {"hydra.run.dir", "hydra.sweep.dir"}  # these may hold interpolations
-FILE_KEYS = {"dataset.path", "dataset.test_path"}  # made absolute, so that the stored config works from any folder
 PATH_KEYS = {"resume", *FILE_KEYS, *FOLDER_KEYS}
 NAME_KEYS = {
     *("dataset.target", "dataset.drop", "dataset.group", "dataset.time"),
@@ -42,6 +42,8 @@ def hydra_arguments(arguments: Sequence[str]) -> list[str]:
 def hydra_overrides(overrides: Sequence[str], sweeping: bool = False) -> list[str]:
     adjusted = [_adjust(override, sweeping) for override in overrides]
     if value_of("resume", overrides) not in (None, "null") and not sweeping:
+        # The run's own dataset has these keys, which the default one lacks.
+        adjusted = [f"++{o.lstrip('+')}" if o.lstrip("+").partition("=")[0] in FILE_KEYS else o for o in adjusted]
         adjusted.append("hydra.run.dir=.")  # or Hydra would make a new folder beside the resumed one
     return adjusted
 
@@ -81,7 +83,7 @@ def _as_typed(key: str, value: str) -> str:
     if key in PATH_KEYS and value.startswith("~"):
         value = str(Path(value).expanduser())
     if key in FILE_KEYS and value:
-        value = str(Path(value).absolute())
+        value = str(Path(value).absolute())  # so that the stored config works from any folder
     return QuotedString(value, Quote.single).with_quotes() if key in FOLDER_KEYS else quoted(value)
 
 

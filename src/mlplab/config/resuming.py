@@ -8,7 +8,7 @@ from mlplab.config.checks import parse_config
 from mlplab.config.schema import Config
 from mlplab.errors import UserError
 from mlplab.runs.folder import RunFolder
-from mlplab.runs.settings import Settings, flatten
+from mlplab.runs.settings import FILE_KEYS, Settings, flatten
 
 CHANGEABLE = ("trainer.", "callbacks.", "speed.", "logger", "report")  # anything else would make it another experiment
 
@@ -18,12 +18,13 @@ def resumed(config: Config, overrides: Sequence[str]) -> tuple[Config, RunFolder
     path = Path(config.resume or "").absolute()
     folder = RunFolder(path.parent.parent if path.suffix == ".ckpt" else path)
     typed, stored = config.to_dict(), folder.read_settings()
-    for key in set(map(key_of, overrides)) - {"resume"}:
+    for key in set(map(key_of, overrides)) - {"resume", *named_files(config, overrides)}:
         if not key.startswith(CHANGEABLE):
             if _setting(typed, key) == _setting(stored, key):
                 continue  # the first command may be repeated, with `resume` added
             raise UserError(
-                f"A resumed run keeps its own {key}. Only trainer, callbacks, logger, speed and report can change."
+                f"A resumed run keeps its own {key}. Only trainer, callbacks, logger, speed, report and the paths of "
+                "its data can change."
             )
         *parents, name = key.split(".")
         source, target = typed, stored
@@ -35,6 +36,12 @@ def resumed(config: Config, overrides: Sequence[str]) -> tuple[Config, RunFolder
     if "logger" in map(key_of, overrides):
         stored["groups"]["logger"] = config.groups.get("logger", ",".join(config.logger))
     return parse_config(stored), folder
+
+
+def named_files(config: Config, overrides: Sequence[str]) -> dict[str, str]:
+    """Return the data files that the overrides name, by key."""
+    settings, typed = flatten(config.to_dict()), set(map(key_of, overrides))
+    return {key: str(settings[key]) for key in FILE_KEYS if key in typed and settings.get(key)}
 
 
 def _setting(config: Settings, key: str) -> object:
