@@ -2,6 +2,7 @@
 
 import sys
 import traceback
+from collections.abc import Collection, Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -26,11 +27,18 @@ def shown(folder: RunFolder) -> str:
 
 def print_summary(folder: RunFolder, data: "DataModule | None" = None) -> None:
     from mlplab.analysis import wording
+    from mlplab.analysis.alarms import alarms
     from mlplab.analysis.expression import exact_expression, is_linear
     from mlplab.runs.saved_model import load_model
 
     result, config = folder.read_result(), load_config(folder)
-    print_table(wording.score_table(result))
+    said = alarms(result, config)
+    for finding in said:
+        print(_finding_text(finding), end="\n\n")
+    if (scores := wording.score_table(result)).rows:
+        print_table(scores)
+    if left_out := wording.few_rows_sentence(result):
+        print(left_out)
     if result.threshold and result.threshold["aim"] != "default":
         print(f"\n{wording.threshold_sentence(result)}")
         if result.threshold["table"]:
@@ -45,7 +53,7 @@ def print_summary(folder: RunFolder, data: "DataModule | None" = None) -> None:
     try:
         folder.report.unlink(missing_ok=True)  # that of a resumed run describes other weights
         if config.report:
-            print_report(folder, data)
+            print_report(folder, data, said)
     except Exception as error:  # the model is saved, and the run stays a success
         from mlplab.training.run_log import append
 
@@ -55,14 +63,25 @@ def print_summary(folder: RunFolder, data: "DataModule | None" = None) -> None:
         print(f"Run folder: {shown(folder)}")
 
 
-def print_report(folder: RunFolder, data: "DataModule | None" = None, full: bool = False) -> None:
+def _finding_text(finding: page.Finding) -> str:
+    cure = f"\n  Try: {' '.join(finding.overrides)}" if finding.overrides else ""
+    return f"{finding.name}. {finding.evidence}{cure}"
+
+
+def print_report(
+    folder: RunFolder,
+    data: "DataModule | None" = None,
+    said: Collection[page.Finding] = (),
+    full: bool = False,
+    files: Mapping[str, str] | None = None,
+) -> None:
+    """Write the report, and print the findings that have not been `said`."""
     from mlplab.analysis.report import write_report
 
-    for section in write_report(folder, data, full):
+    for section in write_report(folder, data, full, files, print):
         for block in section.blocks:
-            if isinstance(block, page.Finding):
-                cure = f"\n  Try: {' '.join(block.overrides)}" if block.overrides else ""
-                print(f"\n{block.name}. {block.evidence}{cure}")
+            if isinstance(block, page.Finding) and block not in said:
+                print(f"\n{_finding_text(block)}")
             elif isinstance(block, str) and section.title == "Other models":
                 print(f"\n{block}")
     print(f"\nReport: {Path(shown(folder), folder.report.name)}")

@@ -8,6 +8,7 @@ import pytest
 import torch
 from harness import real_data, train
 
+from mlplab.analysis.alarms import alarms
 from mlplab.analysis.findings import findings
 from mlplab.analysis.importance import importance
 from mlplab.analysis.layers import probe
@@ -32,7 +33,8 @@ def found(folder, *overrides):
     train(folder, *overrides)
     study = TrainedRun.of(RunFolder(folder))
     layers = probe(study.model.members[0].network, study.loss, *study.batch)
-    return {finding.name: finding for finding in findings(study, layers, importance(study).ranking)}
+    listed = *alarms(study.result, study.config), *findings(study, layers, importance(study).ranking)
+    return {finding.name: finding for finding in listed}
 
 
 def as_typed(finding):
@@ -50,6 +52,15 @@ def test_a_fault_is_found_and_its_override_cures_it(name, tmp_path):
         assert after < 0.9 * before
     else:
         assert name not in afterwards
+
+
+@torch.no_grad()
+def test_a_high_dropout_is_never_lowered_against_overfitting(tmp_path):
+    train(tmp_path, *FAULTS["Overfitting"].split())
+    study = TrainedRun.of(RunFolder(tmp_path))
+    study.config.model.dropout = 0.7  # a run with so much would take long to overfit
+    (finding,) = (own for own in findings(study, [], np.arange(3)) if own.name == "Overfitting")
+    assert as_typed(finding) == ["model.hidden=[64,64]"]
 
 
 @pytest.mark.parametrize(
@@ -74,13 +85,14 @@ def test_a_real_table_has_no_findings(tmp_path):
 
 def test_pure_noise_is_no_better_than_a_constant(tmp_path):
     noise = "dataset=linear dataset.coefficients=[0,0] dataset.noise=1 trainer.max_epochs=20"
-    assert list(found(tmp_path, *noise.split())) == ["No better than a constant"]
+    assert list(found(tmp_path, *noise.split())) == ["Worse than a constant", "No better than a constant"]
 
 
 def test_class_weights_are_not_taken_for_failure(tmp_path):
     table = "dataset=table", f"dataset.path={real_data('tables', 'mammography.csv')}", "dataset.target=-1"
     weighted = "model=mlp", "folds=1", "loss=bce", "loss.positive_weight=balanced", "trainer.max_epochs=10"
-    assert not {"No better than a constant", "Underfitting"} & found(tmp_path, *table, *weighted).keys()
+    failures = {"Worse than a constant", "No better than a constant", "Underfitting"}
+    assert not failures & found(tmp_path, *table, *weighted).keys()
 
 
 @pytest.mark.parametrize("classes", [True, False])

@@ -9,7 +9,9 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from mlplab.analysis.alarms import weights_classes
 from mlplab.analysis.layers import Layer, chance_loss
+from mlplab.analysis.leaks import find_leak
 from mlplab.analysis.page import Finding
 from mlplab.analysis.trained_run import Sample, TrainedRun, ideal_values
 from mlplab.config.arguments import quoted
@@ -18,7 +20,7 @@ from mlplab.config.schema import Config
 OVERFIT_GAP = 0.4  # of the variation explained, between training and held-out rows
 MAX_DEAD, MIN_LIVE, STRONG_DECAY = 0.5, 8, 0.2
 MIN_GRADIENT_RATIO = 1e-3  # between the first layer and the last
-LEAK_THRESHOLD = 0.97  # of the variation, explained by one column
+MAX_DROPOUT = 0.6
 FOREST_ROWS, FOREST_COLUMNS = 2000, 30
 
 
@@ -159,6 +161,8 @@ def _larger_model(config: Config) -> tuple[str, ...]:
 
 
 def _more_epochs(config: Config) -> tuple[str, ...]:
+    if config.trainer.max_epochs == -1:
+        return _overrides(config, {"trainer.max_steps": 3 * config.trainer.max_steps})
     return _overrides(config, {"trainer.max_epochs": max(3 * config.trainer.max_epochs, 10)})
 
 
@@ -184,9 +188,9 @@ def _overfitting(run: TrainedRun, trained: Errors, held_out: Errors, chance: flo
             )
     if evidence is None:
         return None
-    config = run.config
+    config, dropout = run.config, run.config.model.arguments.get("dropout", 0)
     cure = {
-        "model.dropout": min(round(config.model.arguments.get("dropout", 0) + 0.2, 2), 0.6),
+        "model.dropout": max(dropout, min(round(dropout + 0.2, 2), MAX_DROPOUT)),
         "model.hidden": [max(width // 2, 1) for width in _widths(config)],
     }
     decay = {"optimizer.weight_decay": max(10 * config.optimizer.arguments.get("weight_decay", 0), 0.01)}
@@ -214,8 +218,8 @@ def _underfitting(run: TrainedRun, trained: Errors, held_out: Errors, ranking: n
     """Report underfitting only if a small forest does better, since a high training error may be noise."""
     if not (trained.explained < 0.9 and run.result.val):
         return None
-    if any(run.config.loss.arguments.get(key) for key in ("class_weights", "positive_weight", "gamma")):
-        return None  # these losses give up good probabilities on purpose
+    if weights_classes(run.config):
+        return None
     from sklearn.ensemble import ExtraTreesRegressor
 
     # Columns that the network ignores are included too, up to the limit.
@@ -238,30 +242,15 @@ def _underfitting(run: TrainedRun, trained: Errors, held_out: Errors, ranking: n
 
 
 def _leak(run: TrainedRun) -> Finding | None:
-    """Detect target leakage: sorted by a leaking column, adjacent rows have similar targets (Chatterjee 2021)."""
-    schema, sample = run.schema, run.training
-    if schema.image or schema.series or len(schema.inputs) < 2 or len(sample) < 50:
+    if not (leak := find_leak(run)):
         return None
-    rows = min(len(sample), max(200, 10**6 // len(schema.inputs)))
-    order = sample.raw[:rows].T.contiguous().argsort(stable=True)  # ties stay in the sample's random order
-    for target, truth in zip(schema.targets, sample.outcome.targets[:rows].T, strict=True):
-        steps = truth[order].diff()
-        if target.categories:
-            counts = truth.long().bincount().double()
-            needed = (counts > 0).sum() - 1  # even a perfect column changes class so often
-            unexplained, at_random = (steps != 0).sum(1) - needed, rows - (counts**2).sum() / rows - needed
-        else:
-            unexplained, at_random = (steps**2).sum(1) - (steps**2).amax(1), 2 * (rows - 1) * truth.var()
-        explained, at = (1 - unexplained / at_random).max(0)
-        if explained > LEAK_THRESHOLD and (at_random >= 20 or not target.categories):
-            name = schema.inputs[at].name
-            return Finding(
-                "A column gives the target away",
-                f'"{name}" alone explains {float(explained):.0%} of the variation in "{target.name}". '
-                "If it is not known when the prediction is needed, these scores are too good.",
-                _dropping(run.config, name),
-            )
-    return None
+    column, target = leak
+    return Finding(
+        "A column gives the target away",
+        f'"{column.name}" alone fixes "{target.name}" in every one of {len(run.training):,} training rows. '
+        "If it is not known when the prediction is needed, these scores are too good.",
+        _dropping(run.config, column.name),
+    )
 
 
 def _dropping(config: Config, name: str) -> tuple[str, ...]:

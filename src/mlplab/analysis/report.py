@@ -1,10 +1,13 @@
 """`report.html`: what a run has learned, and what is wrong with it."""
 
+import shlex
+from collections.abc import Callable, Mapping
 from pathlib import Path
 
 import torch
 from threadpoolctl import threadpool_limits
 
+from mlplab.analysis.alarms import alarms
 from mlplab.analysis.drawing import plot_style
 from mlplab.analysis.events import read_curves, write_figures
 from mlplab.analysis.findings import exploded, findings
@@ -17,27 +20,45 @@ from mlplab.analysis.wording import training_summary
 from mlplab.config.checks import load_config
 from mlplab.config.schema import Config
 from mlplab.data.base import DataModule
-from mlplab.errors import UserError
+from mlplab.errors import UserError, first_line
 from mlplab.plurals import counted
 from mlplab.runs.folder import RunFolder
+from mlplab.training.data_files import find_data_files
 
 HEALTHY = (
-    "Nothing calls for a change. The checks look for overfitting, underfitting, a run cut short, dead units, "
-    "vanishing or exploding gradients, and a column that gives the target away."
+    "Nothing calls for a change. The checks look for a model that does not beat a constant or its baseline, a rare "
+    "class that is missed, overfitting, underfitting, a run cut short, dead units, vanishing or exploding gradients, "
+    "and a column that gives the target away."
 )
+FILE_OPTIONS = {"dataset.path": "--data FILE", "dataset.test_path": "--test-data FILE"}
 
 
-def write_report(folder: RunFolder, loaded: DataModule | None = None, full: bool = False) -> list[PageSection]:
-    """Write the report and return its sections. Unless `loaded` is given, the data is read again."""
-    config, result = load_config(folder), folder.read_result()
+def write_report(
+    folder: RunFolder,
+    loaded: DataModule | None = None,
+    full: bool = False,
+    files: Mapping[str, str] | None = None,
+    say: Callable[[str], object] = lambda text: None,
+) -> list[PageSection]:
+    """Write the report and return its sections. Unless `loaded` is given, the data is read again.
+
+    `files` names data files that have moved, by their keys in the config.
+    """
+    result = folder.read_result()
+    if result.error and not folder.holds_run():
+        raise UserError(f"The job in {folder.path} never started, so it has no report: {first_line(result.error)}")
     if result.status not in ("finished", "diverged"):
         raise UserError(
-            f"The run in {folder.path} is {result.status}, with no model to report on. Finish it: resume=RUN"
+            f"The run in {folder.path} has the status {result.status}, and no model to report on. "
+            f"Finish it: resume={shlex.quote(str(folder.path))}"
         )
+    config = load_config(folder)
+    if result.status == "finished" and not loaded:
+        config = find_data_files(config, folder, files or {}, FILE_OPTIONS, say)
     # The libraries' thread pools would compete for the cores, on work too small to gain from them.
     with plot_style(), torch.no_grad(), threadpool_limits(None if full else 1):
         if result.status == "finished":
-            subtitle, sections = training_summary(result), _sections(TrainedRun.of(folder, loaded), full)
+            subtitle, sections = training_summary(result), _sections(TrainedRun.of(folder, loaded, config), full)
         else:
             subtitle = "Training diverged, so there is no model."
             finding = exploded(config, f"The loss blew up within {counted(result.epochs, 'epoch')}.")
@@ -58,7 +79,7 @@ def _title(config: Config) -> str:
 
 def _sections(run: TrainedRun, full: bool) -> list[PageSection]:
     layers, importances = probe(run.model.members[0].network, run.loss, *run.batch), importance(run)
-    found: list[Block] = [*findings(run, layers, importances.ranking)] or [HEALTHY]
+    found: list[Block] = [*alarms(run.result, run.config), *findings(run, layers, importances.ranking)] or [HEALTHY]
     sections = [
         PageSection("Result", scores.scores(run)),
         PageSection("Findings", found),

@@ -42,15 +42,22 @@ def training_summary(result: RunResult) -> str:
 
 def score_table(result: RunResult) -> PageTable:
     validation = "out of fold\n(used for selection)" if len(result.best_epochs) > 1 else "validation"
-    columns = {validation: result.val, "test": result.test, **result.references}
+    columns = {validation: result.reliable("val"), "test": result.reliable("test"), **result.references}
     columns = {title: scores for title, scores in columns.items() if scores}
     rows = []
     for name in dict.fromkeys(name for scores in columns.values() for name in scores):
         cells = [number(scores.get(name, math.nan)) for scores in columns.values()]
-        if name in result.val_spread:
+        if name in result.val_spread and validation in columns:
             cells[0] += f" ± {number(result.val_spread[name])}"
         rows.append([name, *cells])
     return PageTable(["", *columns], rows)
+
+
+def few_rows_sentence(result: RunResult) -> str:
+    """Say which scores the table leaves out, or return "" if it has them all."""
+    names = {"val": held_out_name(result), "test": "test"}
+    few = " and ".join(counted(rows, f"{names[split]} row") for split, rows in result.too_few_rows().items())
+    return f"Scores on only {few} are mostly luck, and are not shown. metrics.json has them." if few else ""
 
 
 def threshold_sentence(result: RunResult) -> str:

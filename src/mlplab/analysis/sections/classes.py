@@ -31,7 +31,10 @@ def classes(run: TrainedRun) -> list[Block]:
     listed = worst_first[:MAX_IN_TABLE] if len(names) > MAX_IN_MATRIX else range(len(names))
     table = PageTable(
         ["label" if several else "class", "precision", "recall", "F1", "rows"],
-        [[names[at], *(f"{score[at]:.3f}" for score in (precision, recall, f1)), f"{rows[at]:,.0f}"] for at in listed],
+        [
+            [names[at], *(f"{own[at]:.3f}" if rows[at] else "" for own in (precision, recall, f1)), f"{rows[at]:,.0f}"]
+            for at in listed
+        ],
         f"On {run.scored_name}" + (", the lowest F1 first." if len(names) > MAX_IN_MATRIX else "."),
     )
     confusion = _label_errors(names, truth, decided) if several else _confusion(names, truth, decided)

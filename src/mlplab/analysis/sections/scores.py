@@ -3,13 +3,14 @@
 from mlplab.analysis.intervals import interval
 from mlplab.analysis.page import Block, PageTable
 from mlplab.analysis.trained_run import TrainedRun
-from mlplab.analysis.wording import number, score_table
+from mlplab.analysis.wording import few_rows_sentence, number, score_table
 
 
 def scores(run: TrainedRun) -> list[Block]:
     result, table = run.result, score_table(run.result)
-    if not result.test:
-        return ["This run has no test rows.", *([table] if table.rows else [])]
+    left_out = [sentence] if (sentence := few_rows_sentence(result)) else []
+    if not result.reliable("test"):
+        return [*([] if result.test else ["This run has no test rows."]), *left_out, *([table] if table.rows else [])]
     rows, spans = len(run.data.test_rows), {}
     for name in result.test.keys() & run.metrics.keys():
         if span := interval(run.metrics[name], result.test[name], run.scored.outcome, rows):
@@ -26,4 +27,5 @@ def scores(run: TrainedRun) -> list[Block]:
             "An interval covers the luck of the test rows, taken as independent, and not that of the seed.",
             marked=[row[0] for row in table.rows].index(headline),
         ),
+        *left_out,
     ]
