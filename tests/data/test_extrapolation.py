@@ -15,7 +15,9 @@ from mlplab.nn.trend import Trend
 
 def fit(folder, frame, *overrides):
     frame.write_csv(folder / "rows.csv")
-    result = train(folder / "run", "dataset=table", f"dataset.path={folder / 'rows.csv'}", "dataset.target=y", *overrides)
+    result = train(
+        folder / "run", "dataset=table", f"dataset.path={folder / 'rows.csv'}", "dataset.target=y", *overrides
+    )
     return mlplab.load(folder / "run"), result
 
 

@@ -1,6 +1,7 @@
 """dataset=table through the real commands."""
 
 import io
+from dataclasses import replace
 
 import numpy as np
 import polars as pl
@@ -242,7 +243,8 @@ def test_a_sweep_over_splits_gives_each_its_own_categories(tmp_path):
     assert len(runs) == 2 and len({record(run)["data_hash"] for run in runs}) == 1
     for run in runs:
         alone = Table(path=str(tmp_path / "rows.csv"), target="Churn", split_seed=config(run)["dataset"]["split_seed"])
-        assert load_model(run).model.blueprint.schema == alone.rows.schema
+        saved = load_model(run).model.blueprint.schema
+        assert replace(saved, inputs=tuple(replace(column, bounds=()) for column in saved.inputs)) == alone.rows.schema
 
 
 def test_a_date_column_suggests_a_time_split(tmp_path):

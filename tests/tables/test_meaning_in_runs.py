@@ -3,7 +3,6 @@
 import datetime as dt
 import io
 import json
-from functools import partial
 from zoneinfo import ZoneInfo
 
 import numpy as np
@@ -15,10 +14,8 @@ from harness import mlplab, record, train
 
 from mlplab import load
 from mlplab import train as train_in_process
-from mlplab.data.table import datamodule
 from mlplab.data.table.datamodule import Table
 from mlplab.inference.http_rows import JsonRows
-from mlplab.tables.labelled import Choices
 
 QUICK = ("dataset=table", "dataset.target=y", "model.hidden=8", "folds=1", "trainer.max_epochs=2", "speed.fast=false")
 STEPS = np.arange(120)
@@ -73,11 +70,9 @@ def test_every_way_of_predicting_agrees(tmp_path, path):
     assert json.loads(session.get_modelmeta().custom_metadata_map["zones"])["at"] == "Europe/Berlin"
 
 
-def test_a_run_of_format_1_keeps_its_reading_of_the_file(tmp_path, path, monkeypatch):
+def test_a_run_of_format_1_keeps_its_reading_of_the_file(tmp_path, path):
     run = tmp_path / "run"
-    with monkeypatch.context() as patch:
-        patch.setattr(datamodule, "Choices", partial(Choices, format_1=True))
-        train_in_process([*QUICK, f"dataset.path={path}", f"hydra.run.dir={run}"], verbose=False)
+    train_in_process([*QUICK, f"dataset.path={path}", "+dataset.format_1=true", f"hydra.run.dir={run}"], verbose=False)
     stored = record(run)
     assert stored["data_hash"] == FORMAT_1_HASH != Table(path, "y").rows.digest
     mlplab("report", run).ok()

@@ -21,8 +21,9 @@ class ComparingSweeper(Sweeper):
 
     def sweep(self, arguments: list[str]) -> None:
         from mlplab.sweeps.grid import run_grid
+        from mlplab.sweeps.restarting import earlier_defaults
         from mlplab.sweeps.search import run_search
 
         from_file = [f"{key}={values}" for key, values in (self.params or {}).items()]
         run = run_search if "search" in self.sweep_spec.config else run_grid
-        run(self.sweep_spec, [*from_file, *arguments], self.job_launcher)
+        run(self.sweep_spec, [*earlier_defaults(self.sweep_spec.folder), *from_file, *arguments], self.job_launcher)

@@ -56,7 +56,7 @@ class TrainedRun:
     @classmethod
     def of(cls, folder: RunFolder, data: DataModule | None = None, config: Config | None = None) -> Self:
         config, result = config or load_config(folder), folder.read_result()
-        data = data or build_datamodule(config.dataset).as_trained(result.data_hash)
+        data = data or build_datamodule(config.dataset)
         if data.rows.digest != result.data_hash:
             cure = "Restore it, name a copy with --data FILE," if "path" in config.dataset.arguments else "Restore it,"
             raise UserError(f"The data has changed since {folder.path} was trained. {cure} or train again.")

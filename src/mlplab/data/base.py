@@ -1,7 +1,6 @@
 """The base of every dataset: raw rows, their splits, and the loaders."""
 
 from functools import cached_property
-from typing import Self
 
 import numpy as np
 from lightning.pytorch import LightningDataModule, Trainer
@@ -46,10 +45,6 @@ class DataModule(LightningDataModule):
 
     def load(self) -> Rows:
         raise NotImplementedError
-
-    def as_trained(self, data_hash: str | None) -> Self:
-        """Return the DataModule for a stored run, which an earlier release may have read differently."""
-        return self
 
     @cached_property
     def rows(self) -> Rows:

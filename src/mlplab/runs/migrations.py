@@ -28,7 +28,7 @@ def migrate_settings(settings: Settings) -> Settings:
     logger = {"tensorboard": {"_target_": "mlplab.training.loggers.RunTensorBoardLogger"}}
     settings = migrate_targets(settings)
     if settings.get("dataset", {}).get("_target_") == "mlplab.data.Table":
-        settings["dataset"]["extrapolate"] = False  # its checkpoints have no trend
+        settings["dataset"]["format_1"] = True
     return settings | {"logger": logger, "groups": settings["groups"] | {"logger": "tensorboard"}}
 
 

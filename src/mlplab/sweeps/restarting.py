@@ -11,7 +11,7 @@ from mlplab.config.schema import Config
 from mlplab.errors import UserError
 from mlplab.runs.folder import RunFolder
 from mlplab.runs.result import RunResult
-from mlplab.runs.settings import FILE_KEYS
+from mlplab.runs.settings import FILE_KEYS, spelled
 from mlplab.sweeps.planning import PlannedJob, key_without
 
 Identity = tuple[str, str | None]
@@ -23,6 +23,17 @@ def identity(config: Config, data_hash: str | None) -> Identity:
 
 def _stored_identity(folder: RunFolder) -> Identity:
     return identity(load_config(folder), folder.read_result().data_hash)
+
+
+def earlier_defaults(sweep: RunFolder) -> list[str]:
+    """Return the overrides with which a sweep of format 1 goes on under the defaults that it began with."""
+    for folder in (RunFolder(file.parent) for file in sweep.path.glob("*/config.yaml")):
+        with suppress(UserError):
+            if folder.read_result().format_version == 1:
+                config = load_config(folder)
+                table = ["+dataset.format_1=true"] if "format_1" in config.dataset.arguments else []
+                return [f"calibrate={spelled(config.calibrate)}", *table]
+    return []
 
 
 def refuse_other_run(folder: RunFolder, config: Config, data_hash: str | None) -> None:

@@ -50,8 +50,9 @@ def damaged(file: Path) -> UserError:
 
 def _comparable(definition: list[Any]) -> list[Any]:
     settings, *rest = definition
+    """Upgrade a definition of format 1, which had other class names, and the data's paths."""
     migrated = migrate_targets(json.loads(settings))
-    return [{key: value for key, value in migrated.items() if key not in FILE_KEYS}, *rest]  # format 1 kept the paths
+    return [{key: value for key, value in migrated.items() if key not in (*FILE_KEYS, "dataset.format_1")}, *rest]
 
 
 class Study:

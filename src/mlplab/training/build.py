@@ -17,7 +17,7 @@ from mlplab.runs.own_code import locate
 from mlplab.runs.saved_model import check_saveable
 from mlplab.training.callbacks import RunCheckpoint
 from mlplab.training.callbacks.build import SWITCHES
-from mlplab.training.checkpoints import AtomicCheckpointIO, stored_data_hash
+from mlplab.training.checkpoints import AtomicCheckpointIO
 from mlplab.training.hardware import Hardware
 from mlplab.training.job import Job
 from mlplab.training.module import MLPModule
@@ -54,10 +54,7 @@ def build_datamodules(jobs: Sequence[Job]) -> list[DataModule]:
     built: list[DataModule] = []
     for job in jobs:
         twins = (data for data, other in zip(built, jobs, strict=False) if other.config.dataset == job.config.dataset)
-        data = next(twins, None) or job.data
-        if data is None:
-            data = build_datamodule(job.config.dataset)
-            data = data.as_trained(stored_data_hash(job.folder)) if job.resume else data
+        data = next(twins, None) or job.data or build_datamodule(job.config.dataset)
         data.rows = built[0].rows if built else data.rows
         built.append(data)
     return built

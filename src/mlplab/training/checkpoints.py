@@ -15,7 +15,6 @@ from mlplab.errors import UserError
 from mlplab.nn.model import Model
 from mlplab.nn.stack import State, select_member, stack_states
 from mlplab.runs import atomic
-from mlplab.runs.folder import RunFolder
 from mlplab.runs.migrations import migrate_checkpoint
 from mlplab.training.ensemble import preprocessing_state
 
@@ -127,12 +126,3 @@ def run_checkpoint(whole: Checkpoint, run: int) -> Checkpoint:
         "lr_schedulers": list(map(at_own_rate, whole["lr_schedulers"])),
         "callbacks": whole["callbacks"] | {BEST_WEIGHTS: best | {"states": [best["states"][at] for at in members]}},
     }
-
-
-def stored_data_hash(folder: RunFolder) -> str | None:
-    try:
-        return folder.read_result().data_hash
-    except UserError:  # the checkpoint has all that is needed to write the result again
-        if not folder.last_checkpoint.exists():
-            return None
-        return read_checkpoint(folder.last_checkpoint)["callbacks"][RUN_STATE]["data_hash"]

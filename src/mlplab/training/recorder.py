@@ -27,7 +27,7 @@ from mlplab.training.callbacks import RunCheckpoint
 from mlplab.training.callbacks.base import callbacks_of
 from mlplab.training.callbacks.best_weights import MemberState, best_weights_of
 from mlplab.training.callbacks.run_state import RunState
-from mlplab.training.checkpoints import BEST_WEIGHTS, RUN_STATE, read_checkpoint, store_calibration, stored_data_hash
+from mlplab.training.checkpoints import BEST_WEIGHTS, RUN_STATE, read_checkpoint, store_calibration
 from mlplab.training.hardware import Hardware
 from mlplab.training.job import Job
 from mlplab.training.loggers.run import EpochAsStep, RunLoggers, StackLogging
@@ -169,8 +169,17 @@ def _check_folder(job: Job, data_hash: str) -> None:
         )
     if not job.resume and RunFolder(path / "0").holds_run():
         raise UserError(f"{path} holds a sweep. Choose another hydra.run.dir.")
-    if job.resume and job.folder.holds_weights() and stored_data_hash(job.folder) not in (data_hash, None):
+    if job.resume and job.folder.holds_weights() and _stored_data_hash(job.folder) not in (data_hash, None):
         raise UserError(f"The data has changed since {path} was trained. Restore it, or start a new run.")
+
+
+def _stored_data_hash(folder: RunFolder) -> str | None:
+    try:
+        return folder.read_result().data_hash
+    except UserError:  # the checkpoint has all that is needed to write the result again
+        if not folder.last_checkpoint.exists():
+            return None
+        return read_checkpoint(folder.last_checkpoint)["callbacks"][RUN_STATE]["data_hash"]
 
 
 def _epochs_done(job: Job) -> int:

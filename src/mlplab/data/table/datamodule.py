@@ -1,14 +1,12 @@
 """The user's own table: a file and the column to predict."""
 
-import copy
 import os
 import re
 import shlex
-from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
-from typing import Any, Self, cast
+from typing import Any, cast
 
 import numpy as np
 import torch
@@ -37,7 +35,7 @@ from mlplab.runs.result import MIN_SCORED_ROWS
 from mlplab.tables.description import Line, column_lines, percent
 from mlplab.tables.labelled import Choices, LabelledTable, label_table, narrow_vocabularies
 from mlplab.tables.names import listed
-from mlplab.tables.reading import PARQUET
+from mlplab.tables.parquet import is_parquet
 from mlplab.tables.schema import Kind
 
 WITHOUT_REPEATS = "test without repeats"
@@ -65,10 +63,12 @@ class Table(FileDataModule):
         dates: Names = None,
         extrapolate: bool = True,
         linear: bool = False,
+        format_1: bool = False,
         **settings: Any,
     ) -> None:
         super().__init__(path, target, **settings)
-        self.test_path, self.extrapolate, self.linear = test_path, extrapolate, linear
+        self.test_path, self.linear = test_path, linear
+        self.extrapolate = extrapolate and not format_1  # a run of that format keeps its columns and its features
         kinds: dict[Kind, Names] = {"number": numbers, "category": categories, "boolean": booleans, "date": dates}
         self.choices = Choices(
             self.targets,
@@ -76,22 +76,13 @@ class Table(FileDataModule):
             drop=as_names(drop),
             kinds={kind: as_names(names) for kind, names in kinds.items()},
             group=group,
+            format_1=format_1,
         )
-
-    def as_trained(self, data_hash: str | None) -> Self:
-        """Fall back on format 1's reading of the columns, if that is what gives the run's hash."""
-        older = copy.copy(self)
-        older.choices = replace(self.choices, format_1=True)
-        for data in (self, older) if data_hash and "rows" not in vars(self) else ():
-            with suppress(UserError):  # raised again when the rows are used
-                if data.rows.digest == data_hash:
-                    return data
-        return self
 
     def load(self) -> TableRows:
         frame, choices = self.read(), self.choices
         path = Path(self.path or "").expanduser()
-        if self.path and (path.suffix.lower() in PARQUET or path.is_dir()) and not choices.format_1:
+        if self.path and is_parquet(path) and not choices.format_1:
             frame, choices = with_pandas_categories(frame, path), replace(choices, typed=True)
         group = named_column(self.choices.group, frame, "dataset.group")
         time = named_column(self.time, frame, "dataset.time")

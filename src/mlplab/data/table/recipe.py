@@ -46,7 +46,8 @@ def network_settings(task: str, numbers: int) -> dict[str, object]:
 def overrides(task: str, schema: Schema, rows: int, config: Config) -> list[str]:
     """List the overrides for this many training and validation rows; none under an experiment or a debug option."""
     groups = config.groups
-    linear = ["+dataset.linear=true"] if config.model.arguments.get("hidden") == [] else []
+    is_linear = config.model.arguments.get("hidden") == [] and not config.dataset.arguments.get("format_1")
+    linear = ["+dataset.linear=true"] if is_linear else []
     if groups.get("experiment") or groups.get("debug"):
         return linear
     layout = FeatureLayout.of(schema)
