@@ -28,6 +28,7 @@ from mlplab.inference.predictor import load
 from mlplab.runs.folder import RunFolder
 from mlplab.tables.description import left_out
 from mlplab.tables.ids import INDEX_NAME
+from mlplab.tables.kinds import are_compact_dates
 from mlplab.tables.names import distinct_names, find_column
 from mlplab.tables.schema import Kind
 from mlplab.training.build import infer_config
@@ -222,7 +223,7 @@ def _typed_kinds(frame: pl.DataFrame, dtypes: Iterable[Any]) -> dict[str, Kind]:
     for cells, dtype in zip(frame, dtypes, strict=True):
         if str(dtype).lower().startswith(("categor", "enum")):
             kinds[cells.name] = "category"
-        elif cells.dtype.is_numeric() and cells.name not in indexes:
+        elif cells.dtype.is_numeric() and cells.name not in indexes and not are_compact_dates(cells):
             kinds[cells.name] = "number"
     return kinds
 

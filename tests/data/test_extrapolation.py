@@ -62,3 +62,16 @@ def test_only_straight_effects_get_a_slope():
     trend = Trend([False] * 5, 1)
     trend.fit(numbers, torch.empty(3000, 0), targets[:, None])
     assert trend.slopes[:, 0].tolist() == [pytest.approx(2, abs=0.1), 0, 0, 0, 0]
+
+
+def test_a_column_in_two_units_keeps_its_slope():
+    x = torch.linspace(-1, 1, 500)[torch.randperm(500, generator=torch.Generator().manual_seed(0))]
+    trend = Trend([False] * 2, 1)
+    trend.fit(torch.stack([x, x], 1), torch.empty(500, 0), 3 * x[:, None])
+    assert trend.slopes.sum().item() == pytest.approx(3, abs=0.01)
+
+
+def test_a_few_placeholders_do_not_hide_a_cell_outside_the_range(tmp_path):
+    rows = line().with_columns(x=pl.when(pl.int_range(pl.len()) < 3).then(-999).otherwise("x"))
+    model, _ = fit(tmp_path, rows, "folds=1", "trainer.max_epochs=1")
+    assert next(model.batches({"x": [-999.0, 75, 200], "other": [45.0] * 3})).outside == {"x": 1}

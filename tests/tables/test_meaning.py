@@ -103,6 +103,7 @@ def test_a_later_code_matches_only_as_a_program_would_respell_it(read):
     [
         [f"{value:.2f}" for value in cycle(1.5, 2.25, 3)],
         [f"{at % 20 / 10 + 1:.{1 + at // 120}f}" for at in range(N)],
+        [format(1 + at % 13 / 10, ".2f" if at < 120 else "g") for at in range(N)],
         cycle("08.40", "12.25", "05.00"),
         cycle("0", "0.00", "5", "5.0", "12.5"),
         ["07", *cycle("3", "8", "15")[1:]],
@@ -112,12 +113,25 @@ def test_amounts_stay_amounts_however_they_are_formatted(read, cells):
     assert first(read({"x": cells})) == list(map(float, cells))
 
 
-def test_padded_digits_are_amounts_once_the_user_says_so(read):
-    cells = [f"{value:06}" for value in SHUFFLED * 7]
-    with pytest.raises(UserError, match="set task=regression"):
-        read({"y": cells}).load()
-    data = read({"x": cells, "y": cells}, task="regression", numbers="x", time="x")
-    assert first(data) == data.rows.targets[:, 0].tolist() == (SHUFFLED * 7).tolist()
+@pytest.mark.parametrize(("ending", "width"), [("csv", 6), ("parquet", 1)])
+def test_padded_or_typed_digits_that_hardly_recur_are_amounts(read, ending, width):
+    values = RANDOM.integers(200, size=N).tolist()
+    cells = [f"{value:0{width}}" for value in values]
+    data = read({"x": cells, "y": cells}, ending)
+    assert first(data) == data.rows.targets[:, 0].tolist() == values
+
+
+def test_many_versions_with_twins_are_codes(read):
+    versions = [f"1.{minor}" for minor in range(25)] + [f"2.{minor}" for minor in range(15)]
+    assert set(read({"x": cycle(*versions)}).schema.inputs[0].categories) == set(versions)
+
+
+def test_zero_and_one_in_three_formats_are_two_classes(read):
+    assert len(read({"y": cycle("0", "0.0", "0.00", "1", "1.0", "1.00")}).schema.classes) == 2
+
+
+def test_classes_that_differ_in_case_alone_are_pointed_out(read):
+    assert "'M', 'm' differ only in case" in said(read({"y": ["m"] * 2 + cycle("M", "F")[2:]}))
 
 
 @pytest.mark.parametrize("dtype", [pl.String, pl.Categorical, pl.Enum(["10", "25", "300"])])
@@ -144,7 +158,8 @@ def test_a_saved_index_is_no_input(read, name, index):
 
 
 def test_the_index_of_joined_tables_is_no_input(read):
-    assert names(read({"": np.arange(N) % 80})) == ["noise"]
+    for name in ("", "index"):
+        assert names(read({name: np.arange(N) % 80})) == ["noise"]
 
 
 @pytest.mark.parametrize(
@@ -166,7 +181,13 @@ def test_a_measurement_is_an_input_and_the_doubt_is_said(read, name, values):
 
 @pytest.mark.parametrize(
     ("name", "values"),
-    [("CustomerID", SPARSE), ("account_number", SPARSE), ("Sample No", np.arange(N) + 1001), ("step", np.arange(N))],
+    [
+        *((name, SPARSE) for name in ("uid", "studentid", "SK_ID_CURR")),
+        ("CustomerID", SPARSE),
+        ("account_number", SPARSE),
+        ("Sample No", np.arange(N) + 1001),
+        ("step", np.arange(N)),
+    ],
 )
 def test_an_id_is_left_out_and_named_if_it_predicts(read, name, values):
     data = read({name: values, "y": values > np.median(values)})
@@ -193,6 +214,8 @@ def test_the_time_column_is_no_id(read):
         (("1h 30m", "45 min", "2 hours, 5 seconds", "0"), (5400, 2700, 7205, 0)),
         (("PT1H30M", "P2D", "P1DT0.5S"), (5400, 172_800, 86_400.5)),
         (("45:30", "59:59", "1:02:10"), (2730, 3599, 3730)),
+        (("23:10", "18:05", "1:02:10"), (1390, 1085, 3730)),
+        (("18h40", "6h05", "0h01"), (67_200, 21_900, 60)),
         (("1:23.5", "1:24.25", "0:59.0"), (83.5, 84.25, 59)),
     ],
 )
@@ -204,6 +227,19 @@ def test_durations_and_clock_times_are_seconds(read, cells, seconds):
         assert later(data, form) == list(seconds)
     with pytest.raises(UserError, match="row 2: 'soon' is not a time or a duration"):
         later(data, [None, "soon"])
+
+
+@pytest.mark.parametrize("cells", [("1D", "7D", "3M", "6M"), ("10d", "20d", "3m"), ("2H", "3D", "4S")])
+def test_a_digit_and_a_letter_may_be_a_code(read, cells):
+    assert set(read({"x": cycle(*cells)}).schema.inputs[0].categories) == set(cells)
+
+
+def test_a_clock_with_two_readings_is_said_and_can_be_set(read):
+    paces = {"x": cycle("4:30", "5:10", "12:00")}
+    assert "+dataset.clock=m:ss" in said(read(paces))
+    data = read(paces, clock="m:ss")
+    assert first(data, 3) == later(data, ["0:04:30", "310", "12 min"]) == [270, 310, 720]
+    assert "dataset.clock" not in said(data) + said(read({"x": cycle("04:30", "05:10", "12:00")}))
 
 
 @pytest.mark.parametrize("ending", ["parquet", "xlsx"])
@@ -232,6 +268,9 @@ MONTHS = ("2023-01-01", "2024-07-01", "2024-10-01")
         (("2023-01", "2024-07", "2024-10"), MONTHS),
         (("Jan-23", "Jul-24", "Oct-24"), MONTHS),
         (("2023M01", "2024M07", "2024M10"), MONTHS),
+        (("2023q1", "3Q24", "Q4 24"), MONTHS),
+        (("Jan2023", "Jul/2024", "10-2024"), MONTHS),
+        (("2024071710", "2024010100", "2024100123"), ("2024-07-17T10:00", "2024-01-01", "2024-10-01T23:00")),
         (("2023Q1", "2024Q3", "2024Q4"), MONTHS),
         (("Q1 2023", "Q3 2024", "2024-Q4"), MONTHS),
         (("2020-W53", "2025-W01"), ("2020-12-28", "2024-12-30")),
@@ -274,6 +313,26 @@ def test_the_hour_is_the_local_one_however_a_moment_is_written(read, zone, typed
         fixed,
     ):
         assert later(data, form) == first(data)
+
+
+def test_zeros_and_nines_among_compact_dates_are_blanks(read):
+    data = read({"x": cycle(20230101, 20240701, 20241001, 0, 99999999)})
+    assert first(data, 5) == pytest.approx([*days(*MONTHS), np.nan, np.nan], nan_ok=True)
+
+
+def test_another_zones_abbreviation_is_refused(read):
+    zone = ZoneInfo("America/New_York")
+    data = read({"x": [str(dt.datetime(2024, 1, 1, 10, tzinfo=zone) + dt.timedelta(2 * at)) for at in range(N)]})
+    assert later(data, ["2024-02-01 10:00 EST"]) == pytest.approx(days("2024-02-01T10"))
+    with pytest.raises(UserError, match="names another zone"):
+        later(data, ["2024-02-01 07:00 PST"])
+
+
+def test_a_signed_and_dated_table_has_no_notes_for_classes_unless_its_run_is_of_format_1(tmp_path):
+    rows = "".join(f"{'ab'[at % 2]},{at % 7},{NOISE[at]}\n" for at in range(N))
+    (tmp_path / "rows.csv").write_text(f"y,u,v\n{rows}Checked by Ann,,\n2024-05-01,,\n")
+    assert Table(tmp_path / "rows.csv", "y").schema.classes == ("a", "b")
+    assert len(Table(tmp_path / "rows.csv", "y", format_1=True).read()) == N + 2
 
 
 def test_summer_time_keeps_its_clock_after_a_winter_of_training(read):

@@ -14,7 +14,7 @@ from mlplab.runs.saved_model import load_model
 
 @torch.no_grad()
 def test_folds_are_scored_out_of_fold_and_saved_as_one_model(tmp_path):
-    result = train(tmp_path, "dataset=iris", "folds=7", "trainer.max_epochs=3")
+    result = train(tmp_path, "dataset=iris", "folds=7", "trainer.max_epochs=3", "calibrate=false")
     model, data = load_model(tmp_path).model, data_of("dataset=iris")
     inputs, labels, splits = data.rows.inputs, data.rows.targets[:, 0], data.splits(7)
     assert sorted([*np.concatenate([split.val for split in splits]), *data.test_rows]) == list(range(150))

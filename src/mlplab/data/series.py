@@ -72,7 +72,8 @@ class Series(FileDataModule):
         """Find the only date column. It orders the rows by default, since a file may list its newest row first."""
         others = (cells for cells in frame.head(1000) if plain_numbers(cells) is None and not cells.dtype.is_nested())
         dates = [cells.name for cells in others if as_date(cells, self.options)]
-        dates = [name for name in dates if not has_newer_form(frame[name])] or dates  # a day before its quarter
+        days = [name for name in dates if not has_newer_form(frame[name])]
+        dates = days if days or self.format_1 else dates  # a day before its quarter
         if len(dates) > 1:
             raise UserError(f"Name the column that orders the rows with dataset.time: one of {listed(dates)}.")
         return dates[0] if dates else None

@@ -57,7 +57,7 @@ class JsonRows:
     def read(self, body: bytes) -> Encoded:
         rows = self._parse(body)
         if (raw := self._encode_plain(rows)) is not None:
-            # Most requests lie within the training range, which is quicker to see than to count.
+            # Most requests lie within the bounds, which is quicker to see than to count.
             is_beyond = ((raw < self._low) | (raw > self._high)).any()
             return Encoded(raw, {}, count_outside(self.schema.inputs, raw) if is_beyond else {})
         wanted = self._wanted(rows[0])

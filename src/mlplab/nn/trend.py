@@ -8,6 +8,7 @@ from torch import Tensor, nn
 MAX_ROWS, MAX_COLUMNS = 8192, 500  # bound the cost of the least squares
 MIN_TAIL_ROWS = 5
 TOLERANCE = 0.3  # beyond chance, the line may miss a tail by this share of what levelling off would miss it by
+SAME_COLUMN = 0.995  # a correlation, as between one length in two units
 MIN_PARTIAL_R2 = 0.2  # a weaker slope gains little, and would carry every outlier with it
 
 
@@ -26,9 +27,8 @@ class Trend(nn.Module):
         self.register_buffer("centre", torch.zeros(columns))
 
     def forward(self, numbers: Tensor) -> Tensor:  # (rows, columns) -> (rows, outputs)
-        return ((numbers - self.centre)[:, :, None] * self.slopes).sum(
-            1
-        )  # no matrix product, which autocast would round
+        # No matrix product, which autocast would round.
+        return ((numbers - self.centre)[:, :, None] * self.slopes).sum(1)
 
     def fit(self, numbers: Tensor, controls: Tensor, targets: Tensor) -> None:
         """Fit the slopes jointly, and with `controls` such as categories, then keep the strong, straight ones."""
@@ -37,6 +37,8 @@ class Trend(nn.Module):
         self.centre.copy_(numbers.mean(0))
         design = torch.cat([numbers, controls[:, :MAX_COLUMNS]], 1)[:MAX_ROWS].double()
         design, targets = design - design.mean(0), (targets - targets.mean(0))[:MAX_ROWS].double()
+        repeats = (design.T.corrcoef().reshape(design.shape[1], -1).abs().triu(1) > SAME_COLUMN).any(0)
+        design = design * ~repeats  # or each of the two would explain nothing that the other does not
         gram = design.T @ design
         inverse = torch.linalg.inv(gram + torch.diag(1e-6 * gram.diag() + 1e-9))
         weights, count = inverse @ design.T @ targets, numbers.shape[1]

@@ -27,7 +27,7 @@ def migrate_settings(settings: Settings) -> Settings:
         return settings
     logger = {"tensorboard": {"_target_": "mlplab.training.loggers.RunTensorBoardLogger"}}
     settings = migrate_targets(settings)
-    if settings.get("dataset", {}).get("_target_") == "mlplab.data.Table":
+    if settings.get("dataset", {}).get("_target_") in ("mlplab.data.Table", "mlplab.data.Series"):
         settings["dataset"]["format_1"] = True
     return settings | {"logger": logger, "groups": settings["groups"] | {"logger": "tensorboard"}}
 

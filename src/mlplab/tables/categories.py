@@ -45,6 +45,8 @@ def spelling_matters(spellings: pl.DataFrame) -> bool:
     """Check for labels other than plain whole numbers. Only among those are 1 and 1.0 surely the same."""
     text = spellings["text"]
     text = text.filter(~text.str.to_lowercase().is_in(NO_NUMBER) & ~text.str.contains(INFINITY))
+    if text.str.contains(r"^[01]([.,]0+)?$").all():
+        return False
     are_whole = text.str.contains(r"^[-+]?(0|[1-9][0-9]*)([.,]0+)?$").all()
     return not are_whole or text.str.extract("[.,](0+)").drop_nulls().n_unique() > 1
 

@@ -16,7 +16,8 @@ NEWER = (  # than format 1 of saved runs
     *("%Y%m", "%Y%m%d%H%M%S", "%Y%m%dT%H%M%S", "%Y%m%dT%H%M%SZ", "%Y%m%dT%H%M%S%#z"),
     *("%Y%m%dT%H%M", "%Y%m%d %H:%M", "%Y%m%d %H:%M:%S"),
     *("%b-%y", "%B-%y", "%b '%y", "%B-%Y", "%Y-%b", "%Y %b", "%YM%m", "%G-W%V", "%GW%V"),
-    *("%YQ%q", "%Y-Q%q", "%Y Q%q", "Q%q %Y", "Q%q-%Y", "Q%q/%Y", "Q%q-%y"),
+    *("%YQ%q", "%Y-Q%q", "%Y Q%q", "Q%q %Y", "Q%q-%Y", "Q%q/%Y", "Q%q-%y", "Q%q %y"),
+    *("%b%Y", "%b/%Y", "%m-%Y", "%Y%m%d%H", "%Y%m%d%H%M"),
 )
 UNAMBIGUOUS = (
     *("%Y-%m-%d", "%Y/%m/%d", "%Y.%m.%d", "%Y年%m月%d日", "%d.%m.%Y", "%d.%m.%y", "%Y-%m", "%Y%m%d"),
@@ -24,7 +25,9 @@ UNAMBIGUOUS = (
     *("%d %b %y", "%d%b%Y", "%B %d %Y", "%m/%Y", "%Y/%m", "%b-%Y", *NEWER),
 )
 KNOWN = UNAMBIGUOUS + DAY_FIRST + MONTH_FIRST
-COMPACT = r"^(?:19|20|99)[0-9]{2}(?:0[1-9]|1[0-2])(?:[0-3][0-9](?:T?[0-9]{6})?)?(?:\.0)?$"  # 202407, 20240717
+# 202407, 20240717 and 2024071710
+COMPACT = r"^(?:19|20|99)[0-9]{2}(?:0[1-9]|1[0-2])(?:[0-3][0-9](?:T?[0-9]{6}|[0-2][0-9](?:[0-5][0-9])?)?)?(?:\.0)?$"
+NO_DATE = r"^(?:0+|9{8})(?:\.0)?$"  # a blank among compact dates
 ZONE_NAME = r"(:[0-9][0-9]\S*?)(?: ?\[.*\]| [A-Z]{1,3}[DEKS]T)$"  # CET or [Europe/Paris]
 SERIAL_OF_1970, LAST_SERIAL = 25_569, 2_958_465
 # Regex substitutions that normalise weekdays, ordinals, spacing and time zones to the formats above.
@@ -34,6 +37,8 @@ REWRITES = {
     r"^([0-9]+\.) ([0-9]+\.) ": "$1$2",
     r"([0-9])(?:T|, )([0-9][0-9]?:)": "$1 $2",
     r"^([0-9]{6}|[0-9]{8})\.0$": "$1",
+    r"^([0-9]{4}[- ]?)?q([1-4])": "${1}Q$2",
+    r"^([1-4])Q([0-9]{2}|[0-9]{4})$": "Q$1 $2",
     ZONE_NAME: "$1",
     r"(:[0-9][0-9](?:\.[0-9]+)?) ?(?:Z|UTC|GMT)$": "$1",
     r"(:\S+) ([-+][0-9])": "$1$2",
@@ -66,7 +71,7 @@ def date_text(cells: pl.Series) -> pl.Series:
     text = without_words(tidy(cells).str.normalize("NFKC"))
     for pattern, replacement in REWRITES.items():
         text = text.str.replace(pattern, replacement)
-    return text
+    return text.set(text.str.contains(NO_DATE).fill_null(False), None)
 
 
 def has_newer_form(cells: pl.Series) -> bool:
@@ -148,6 +153,8 @@ def _parse(text: pl.Series, pattern: str) -> pl.Series:
         pattern = pattern.replace("%q", "%m")
     elif pattern.endswith("W%V"):
         text, pattern = text + "-1", pattern + "-%u"
+    elif pattern == "%Y%m%d%H":
+        text, pattern = text + "00", pattern + "%M"
     days = pl.repeat(None, len(text), dtype=pl.Float64, eager=True)
     for time in TIMES if "%d" in pattern and not re.search("%[HIT]", pattern) else ("",):
         try:

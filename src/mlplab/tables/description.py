@@ -3,7 +3,7 @@
 import shlex
 import shutil
 import textwrap
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterable
 from typing import get_args
 
@@ -40,7 +40,7 @@ def column_lines(table: LabelledTable) -> list[Line]:
     if respelled := [text for column in (*targets, *table.schema.inputs) if (text := _respelled(column))]:
         lines.append(("respelled", f"{listed(respelled, MAX_NAMES)}: counted with the usual spelling"))
     lines += [("left out", text) for text in left_out(table.unused)]
-    return lines + [("advice", text) for text in _id_advice(table)]
+    return lines + [("advice", text) for text in (*_id_advice(table), *_reading_advice(table))]
 
 
 def left_out(unused: Iterable[Unused]) -> list[str]:
@@ -54,8 +54,20 @@ def _id_advice(table: LabelledTable) -> list[str]:
     used = {column.name for column in table.schema.inputs}
     kept = "{} predicts the target and is used. If it is an id, set dataset.drop={}"
     left = "{} is left out, but predicts the target. If it is a measurement, set dataset.numbers={}"
-    names = sorted(table.doubtful, key=used.__contains__)[:MAX_ADVICE]
-    return [(kept if name in used else left).format(name, shlex.quote(name)) for name in names]
+    names = sorted(table.doubtful, key=used.__contains__)
+    advice = [(kept if name in used else left).format(name, shlex.quote(name)) for name in names[:MAX_ADVICE]]
+    return [*advice, f"The same doubt holds for {listed(names[MAX_ADVICE:])}"] if names[MAX_ADVICE:] else advice
+
+
+def _reading_advice(table: LabelledTable) -> list[str]:
+    advice = []
+    if table.two_readings:
+        advice.append(f"5:30 in {listed(table.two_readings)} is read as hours. For minutes, set +dataset.clock=m:ss")
+    for target in table.schema.targets:
+        folded = Counter(map(str.casefold, target.categories))
+        if alike := [repr(label) for label in target.categories if folded[label.casefold()] > 1]:
+            advice.append(f"The classes {listed(alike)} differ only in case. If they are one, spell them alike")
+    return advice
 
 
 def laid_out(lines: Iterable[Line]) -> str:

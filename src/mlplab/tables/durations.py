@@ -1,5 +1,7 @@
 """Parsing of durations and clock times to seconds: 18:40, 6:40 PM, 2 days 03:04:05, 1h 30min and PT90M."""
 
+from typing import cast
+
 import polars as pl
 
 from mlplab.tables.cells import tidy, without_words
@@ -14,6 +16,7 @@ _CLOCK = rf"(?:\+?(?P<first>[0-9]+):(?P<second>{_SIXTY})(?::(?P<third>{_SIXTY}))
 SHAPE = f"(?i)^(?P<minus>-)?(?:0|{_WORDS}{_CLOCK})$"
 REWRITES = {
     r"^(-?)P([0-9]+D)?(?:T([0-9].*))?$": "$1$2$3",  # ISO 8601
+    r"^([0-2]?[0-9])h([0-5][0-9])$": "$1:$2:00",
     r"^1899-12-3[01] ": "",  # a workbook's times of day lie on its day 0
     r"^1899-12-3[01]$": "0:00",
 }
@@ -30,11 +33,28 @@ def is_duration(text: pl.Series) -> pl.Series:
     return text.str.contains(SHAPE) & text.str.contains("[0-9]")
 
 
+def may_be_codes(text: pl.Series) -> bool:
+    """Check for cells such as 3M and 2H, or 10d beside 3m, whose letters need not be minutes and hours."""
+    if not text.str.contains("^[0-9]+ ?[A-Za-z]$").all():
+        return False
+    return text.str.contains("[A-Z]").any() or not text.str.contains("[hs]").any()
+
+
 def likely_clock(text: pl.Series) -> str:
-    """Read 12:30 as minutes and seconds beside 12:30.5, or where the first field passes 24 but never reaches 60."""
+    """Read 12:30 as minutes and seconds beside 12:30.5 or 1:02:10, or where the first field passes 24 but not 59."""
     first = text.str.extract(r"^([0-9]+):[0-9.]+$").cast(pl.Float64)
-    are_minutes = text.str.contains(r"^[0-9]+:[0-9]+\.").any() or ((first > 24).any() and (first < 60).all())
+    hours = text.str.extract(r"^([0-9]+):[0-9]+:[0-9.]+$").cast(pl.Float64).drop_nulls()
+    run_on = (hours > 0).all() and (hours < 10).all() and len(hours) and (first > cast(float, hours.max())).any()
+    are_minutes = text.str.contains(r"^[0-9]+:[0-9]+\.").any() or (
+        ((first > 24).any() or run_on) and (first < 60).all()
+    )
     return MINUTES if are_minutes else HOURS
+
+
+def has_two_readings(cells: pl.Series) -> bool:
+    """Check for a column like 5:30, of which no cell shows whether it holds hours or minutes."""
+    text = duration_text(cells.drop_nulls().head(2000)).drop_nulls() if cells.dtype == pl.String else pl.Series([""])
+    return text.str.contains("^[0-9]+:[0-9][0-9]$").all() and not text.str.contains("^0[0-9]").any()
 
 
 def typed_seconds(cells: pl.Series) -> pl.Series:

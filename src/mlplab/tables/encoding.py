@@ -20,7 +20,6 @@ from mlplab.tables.schema import Column, Kind, Schema, Series
 from mlplab.tables.windows import lagged
 
 UNSEEN = -1.0
-MARGIN = 0.25  # of a column's training range: a value further out than this counts as outside it
 
 Cells = dict[Column, pl.Series]
 
@@ -54,7 +53,7 @@ def count_outside(columns: Sequence[Column], values: np.ndarray) -> dict[str, in
     """Count, by column, the encoded values that are infinite or lie well outside the training range."""
     widest = np.finfo(np.float64).max / 4
     low, high = np.array([column.bounds or (-widest, widest) for column in columns]).reshape(-1, 2).T
-    counts = ((values < low - MARGIN * (high - low)) | (values > high + MARGIN * (high - low))).sum(0)
+    counts = ((values < low) | (values > high)).sum(0)
     return {columns[at].name: int(counts[at]) for at in np.flatnonzero(counts).tolist()}
 
 

@@ -55,7 +55,11 @@ def _ends_in_footer(chunk: pl.DataFrame, known: set[str]) -> bool:
 def _ends_in_remark(chunk: pl.DataFrame) -> bool:
     """Check for a last row of text that its columns hold nowhere else: one cell, or several where numbers belong."""
     filled = {at: cell.strip() for at, cell in enumerate(chunk.row(-1)) if cell and cell.strip()}
-    if chunk.width == 1 or not any(map(is_word, filled.values())):
+    if not any(map(is_word, filled.values())):  # such as a date under a signature, below rows that are all fuller
+        above = chunk.head(max(chunk.height - MAX_ROWS, chunk.height // 2))
+        fills = above.select(pl.sum_horizontal(pl.all().str.strip_chars() != "")).to_series()
+        return len(filled) == 1 and (fills > 2).all()
+    if chunk.width == 1:
         return False
     if len(filled) > 1:
         numeric = numeric_positions([[(cell or "").strip() for cell in row] for row in chunk.head(5).rows()])

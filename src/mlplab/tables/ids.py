@@ -9,12 +9,13 @@ from mlplab.tables.names import unnamed
 
 # What pandas, R, readr and Spark call an index without a name when they save it or read it back.
 INDEX_NAME = re.compile(r"Unnamed: 0(\.\d+)*|__index_level_\d+__|\.\.\.1|_c0")
-ROW_NAME = re.compile(r"(?i:(level_0|index|idx|row([\W_]?(nr|no|num|number|index|idx|names?))?)(_\d)?)|X(\.1)?")
+ROW_NAME = re.compile(r"(?i:(level_0|index|idx|row([\W_]?(id|nr|no|num|number|index|idx|names?))?)(_\d)?)|X(\.1)?")
 _RECORDS = (
-    "account|card|case|client|customer|employee|invoice|member|order|patient|phone|policy|record|serial|ticket|user"
+    "account|card|case|client|customer|employee|invoice|item|member|movie|order|patient|person|phone|policy|product|"
+    "record|serial|student|ticket|transaction|user"
 )
 ID_NAME = re.compile(
-    rf"(?i:(^|[\W_])(id|key)$|^id[\W_]|({_RECORDS})[\W_]?(id|no|nr|num|number)\.?$)|[a-z]I[Dd]$|^[A-Z]ID$|编号|序号"
+    rf"(?i:(^|[\W_])(u?id|key)$|(^|[\W_])id[\W_]|({_RECORDS})[\W_]?(id|no|nr|num|number)\.?$)|[a-z]I[Dd]$|^[A-Z]ID$|编号|序号"
 )
 OPEN_NAME = re.compile(r"(?i)(id|no|nr|number|index|row)\.?$")  # also uric acid, Reynolds number and heat index
 MIN_ROWS = 10
@@ -30,6 +31,8 @@ def index_names(columns: list[str]) -> set[str]:
 
 def id_reason(name: str, values: np.ndarray, is_first: bool) -> str | None:
     """Say why whole numbers that differ from row to row are an id. Neither the values nor an open name suffice."""
+    if is_first and name in ("index", "level_0") and (np.diff(values) == 1).sum() > MOST * len(values):
+        return "numbers the rows"  # of several tables that were joined
     if not _are_distinct(values):
         return None
     if ID_NAME.search(name):

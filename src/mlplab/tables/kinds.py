@@ -45,7 +45,7 @@ def infer_column(
     """Infer the column, or read it as `kind`. `typed` says that its source has types, which are then believed."""
     if kind is None and isinstance(cells.dtype, pl.Categorical | pl.Enum):
         return as_labels(cells)
-    if kind is None and _are_compact_dates(cells) and (column := as_date(cells, options)):
+    if kind is None and are_compact_dates(cells) and (column := as_date(cells, options)):
         return column
     if kind is None and holds_codes(cells, typed):
         return (as_date(cells, options) if options.date_format else None) or as_labels(cells)
@@ -64,10 +64,15 @@ def holds_codes(cells: pl.Series, typed: bool = False) -> bool:
     if not typed and not text.str.contains(UNUSUAL_NUMBER).any():
         return False
     text = text.str.strip_chars(" '\"=")  # a spreadsheet's marks for a number kept as text
-    repeats = 2 * text.n_unique() <= len(text)
-    if typed and repeats and len(text) and text.str.contains("^[0-9]+$").all():
-        return True
-    return _are_padded(text) or (repeats and _has_twins(text.str.replace(",", ".", literal=True)))
+    digits = bool(typed and len(text) and text.str.contains("^[0-9]+$").all())
+    return (digits or _are_padded(text) or _has_twins(text.str.replace(",", ".", literal=True))) and _recur(cells)
+
+
+def _recur(cells: pl.Series) -> bool:
+    """Check that nearly every row shares its value with another. As categories, the rest would all be unknown."""
+    counts = cells.drop_nulls().unique_counts()
+    rows = int(counts.sum())
+    return (counts == 1).sum() <= (1 - MOST) * rows or len(counts) <= min(2 * FEW, rows / 2)
 
 
 def _are_padded(text: pl.Series) -> bool:
@@ -84,13 +89,23 @@ def _are_padded(text: pl.Series) -> bool:
 
 
 def _has_twins(text: pl.Series) -> bool:
-    """Check for a few numbers with two common spellings each. Many such pairs come from a change of format."""
+    """Check for numbers with two common spellings, unless nearly all that could have two do: that is two formats."""
     counts = text.rename("text").value_counts()
     value, count = pl.col("text").cast(pl.Float64, strict=False), pl.col("count")
-    counts = counts.filter(value.is_finite() & (value != 0))
-    spellings = counts.group_by(value, point=pl.col("text").str.contains(".", literal=True))  # 1 and 1.0 are no pair
-    common = spellings.agg(((count > 1) & (count > TYPO_SHARE * count.max())).sum())["count"]
-    return 0 < (common > 1).sum() <= FEW and 5 * len(counts) <= len(text)
+    counts = counts.with_columns(value=value).filter(value.is_finite())
+    if counts["value"].is_in([0.0, 1.0]).all() or 5 * len(counts) > len(text):
+        return False
+    values = (
+        counts.filter(value != 0)
+        .group_by("value", point=pl.col("text").str.contains(".", literal=True))  # 1 and 1.0 are no pair
+        .agg(
+            is_twin=((count > 1) & (count > TYPO_SHARE * count.max())).sum() > 1,
+            spellings=pl.len(),
+            is_short=pl.col("text").str.contains(r"\.[0-9]$").any() & (count.sum() > 2),
+        )
+    )
+    doubled = values.filter("is_short")["spellings"] > 1
+    return values["is_twin"].any() and not (doubled.sum() > 2 and doubled.sum() > 0.6 * len(doubled))
 
 
 def _sample(cells: pl.Series) -> pl.Series:
@@ -106,12 +121,13 @@ def _sample_rows(rows: int) -> pl.Series:
     return pl.Series(np.random.default_rng(0).choice(rows, SAMPLE_ROWS, replace=False), dtype=pl.UInt32)
 
 
-def _are_compact_dates(cells: pl.Series) -> bool:
+def are_compact_dates(cells: pl.Series) -> bool:
     if cells.dtype != pl.String and not cells.dtype.is_numeric():
         return False
     if not any(re.match(dates.COMPACT, str(cell).strip()) for cell in cells.drop_nulls().head(10).to_list()):
         return False
     text = without_words(as_text(cells.unique()).str.strip_chars()).drop_nulls()
+    text = text.filter(~text.str.contains(dates.NO_DATE))
     return len(text) > 2 and text.str.contains(dates.COMPACT).all()
 
 
@@ -145,7 +161,8 @@ def _as_duration(cells: pl.Series, forced: bool) -> Column | None:
     parsed = distinct.filter(readable := durations.is_duration(distinct))
     # 45 min alone is a number with a unit, and two values are as good as categories.
     has_one_unit = numbers.is_number(numbers.without_unit(parsed, numbers.common_unit(parsed))).all()
-    if has_one_unit or (len(parsed) <= 2 and not forced) or 2 * len(parsed) < len(distinct):
+    may_be_labels = len(parsed) <= 2 or durations.may_be_codes(parsed)
+    if has_one_unit or (may_be_labels and not forced) or 2 * len(parsed) < len(distinct):
         return None
     if not _mostly(len(distinct), unparsed := distinct.filter(~readable), forced):
         return None

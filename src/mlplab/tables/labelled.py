@@ -7,7 +7,7 @@ import numpy as np
 import polars as pl
 
 from mlplab.errors import UserError
-from mlplab.tables import format_1, ids, limits, zones
+from mlplab.tables import durations, format_1, ids, limits, zones
 from mlplab.tables.categories import code_maps, key
 from mlplab.tables.cells import as_text
 from mlplab.tables.encoding import UNSEEN, codes, encode_inputs, encode_targets
@@ -33,6 +33,7 @@ class Choices:
     kinds: Mapping[Kind, tuple[str, ...]] = field(default_factory=dict)
     group: str | None = None
     time: str | None = None
+    clock: str | None = None  # how to read 12:30
     typed: bool = False  # the rows come with their own types, as from Parquet or a DataFrame
     format_1: bool = False  # infer the columns as that format's runs did
 
@@ -47,6 +48,7 @@ class LabelledTable:
     targets: np.ndarray  # NaN where a row has no usable target
     blanked: Mapping[str, tuple[int, list[str]]]  # by input, how many filled cells were read as blank, and examples
     doubtful: tuple[str, ...]  # the columns that predict the target and may or may not be ids
+    two_readings: tuple[str, ...]  # the columns whose 12:30 may be hours or minutes
 
 
 def label_table(frame: pl.DataFrame, choices: Choices, options: ReadOptions | None = None) -> LabelledTable:
@@ -59,6 +61,7 @@ def label_table(frame: pl.DataFrame, choices: Choices, options: ReadOptions | No
         )
     has_types = choices.typed and any(dtype != pl.String for dtype in frame.dtypes)  # all text says nothing
     found = infer_targets(frame, names, notation, choices.task, has_types, as_written=not choices.format_1)
+    found = replace(found, columns=tuple(_on_clock(column, choices) for column in found.columns))
     targets = encode_targets(Schema((), found.columns), frame, notation)
 
     unused = _excluded(choices, kinds, frame.columns)
@@ -69,7 +72,7 @@ def label_table(frame: pl.DataFrame, choices: Choices, options: ReadOptions | No
             if isinstance(column, Unused):
                 unused[name] = column
             else:
-                candidates.append(column)
+                candidates.append(_on_clock(column, choices))
     values = encode_inputs(Schema(tuple(candidates), ()), frame, notation).values
     indexes = set() if choices.format_1 else ids.index_names(frame.columns)
     inputs, blanked, suspects = list[Column](), {}, {}
@@ -93,9 +96,17 @@ def label_table(frame: pl.DataFrame, choices: Choices, options: ReadOptions | No
         tuple(inputs), tuple(map(notation.remember, found.columns, targets.T)), file_columns=tuple(frame.columns)
     )
     left_out = tuple(unused[name] for name in frame.columns if name in unused and name not in names)
+    clocks = [column.name for column in (*schema.targets, *inputs) if column.clock == durations.HOURS]
+    two_readings = tuple(name for name in clocks if not choices.clock and durations.has_two_readings(frame[name]))
     return LabelledTable(
-        schema, found.task, found.reason, left_out, values[:, : len(inputs)], targets, blanked, doubtful
+        schema, found.task, found.reason, left_out, values[:, : len(inputs)], targets, blanked, doubtful, two_readings
     )
+
+
+def _on_clock(column: Column, choices: Choices) -> Column:
+    if choices.clock not in (None, durations.HOURS, durations.MINUTES):
+        raise UserError(f"dataset.clock={choices.clock} is not allowed. Use {durations.HOURS} or {durations.MINUTES}.")
+    return replace(column, clock=choices.clock or column.clock) if column.clock else column
 
 
 def _infer(cells: pl.Series, options: ReadOptions, kind: Kind | None, typed: bool, choices: Choices) -> Column | Unused:

@@ -35,13 +35,15 @@ LINES_NAMED = 8
 AUTOMATIC = ReadOptions()
 
 
-def read_table(path: str | Path, options: ReadOptions = AUTOMATIC, expected: Collection[str] = ()) -> pl.DataFrame:
+def read_table(
+    path: str | Path, options: ReadOptions = AUTOMATIC, expected: Collection[str] = (), keep_remarks: bool = False
+) -> pl.DataFrame:
     """Read the whole table. The `expected` column names help to find its header and its sheet.
 
     In a large text file, columns of long decimal fractions come as floats.
     """
     path, chunks, rows, size = Path(path).expanduser(), list[pl.DataFrame](), 0, 0
-    for _, chunk in _read(path, options, expected, for_training=bool(expected)):
+    for _, chunk in _read(path, options, expected, for_training=bool(expected) and not keep_remarks):
         if not chunks:
             _check_extent(path, chunk)
         rows += chunk.height

@@ -29,7 +29,7 @@ class Column:
     first_year: int | None = None  # the pivot for two-digit years
     in_thousands: bool = False  # its numbers were whole and reached 1000
     usual_percent: float = 0.0  # the median absolute value of its percentages
-    bounds: tuple[float, ...] = ()  # the lowest and highest value of a number or date in training
+    bounds: tuple[float, ...] = ()  # past these, a number or date is well outside its training range
 
     @classmethod
     def from_json(cls, stored: Mapping[str, Any]) -> Self:

@@ -6,7 +6,7 @@ import zoneinfo
 import polars as pl
 
 from mlplab.tables import dates
-from mlplab.tables.cells import as_text
+from mlplab.tables.cells import as_text, bad_cell
 from mlplab.tables.options import ReadOptions
 
 AS_WRITTEN = "local"  # the zone of a column that names none, or several: each cell keeps its own clock
@@ -57,6 +57,8 @@ def infer_zone(cells: pl.Series, options: ReadOptions) -> str:
 
 def local_days(cells: pl.Series, utc_days: pl.Series, zone: str | None) -> pl.Series:
     """Move the cells that have an offset to the clock of `zone`. A bare time is on that clock already."""
+    if zone not in (None, AS_WRITTEN) and cells.dtype == pl.String:
+        _refuse_other_zones(cells, str(zone))
     if zone is None or (own := offsets(cells)) is None:
         return utc_days
     moments = dates.from_days(utc_days)
@@ -70,6 +72,16 @@ def local_days(cells: pl.Series, utc_days: pl.Series, zone: str | None) -> pl.Se
         ahead = (there.dt.base_utc_offset() + there.dt.dst_offset()).dt.total_minutes()
     shift = ahead.set(own.is_null(), 0) * 60_000
     return dates.to_days(moments + shift.cast(pl.Duration("ms")))
+
+
+def _refuse_other_zones(cells: pl.Series, zone: str) -> None:
+    """Refuse 07:00 PST for a column in New York. An abbreviation has no one offset: CST is in America and China."""
+    written = cells.str.extract(r":[0-9.]+(?: ?[AP]M)? ([A-Z]{1,3}[DEKS]T)\s*$")
+    here = dt.UTC if zone[0] in "+-" else zoneinfo.ZoneInfo(zone)
+    own = [str(dt.datetime(2024, month, 1, tzinfo=here).tzname()) for month in (1, 7)]
+    if (foreign := written.is_not_null() & ~written.is_in(own)).any():
+        problem = f"names another zone than the column's, {zone}. Write its offset, as in 07:00-08:00."
+        raise bad_cell(cells, foreign, 0, problem)
 
 
 def _minutes(offset: str) -> int:

@@ -4,12 +4,12 @@ import copy
 from collections.abc import Sequence
 from dataclasses import replace
 
-import numpy as np
 import torch
 from lightning.pytorch.utilities.seed import isolate_rng
 from torch import Tensor, nn
 
 from mlplab.data.base import DataModule
+from mlplab.data.bounds import with_bounds
 from mlplab.data.folds import Batch, Fold, PreparedData
 from mlplab.data.rows import column_meanings
 from mlplab.data.seeding import derive_seed, seed_globally
@@ -17,7 +17,6 @@ from mlplab.errors import UserError
 from mlplab.nn.model import Blueprint, Member, Part
 from mlplab.nn.scaling import Scaler
 from mlplab.nn.stack import Stack, State, stack
-from mlplab.tables.schema import Schema
 from mlplab.training.parts import outside_name
 
 USE_DATAMODULE = "Pass the DataModule itself, as datamodule=data."
@@ -104,7 +103,7 @@ class Ensemble:
                 _prepare_loss(loss, fold)
                 if callable(prepare := getattr(member.network, "prepare", None)):
                     prepare(*fold.train.sample(seed))
-        schema = _with_bounds(self.blueprint.schema, data.folds[0])
+        schema = with_bounds(self.blueprint.schema, data.folds[0])
         self.blueprint, self.fitted = replace(self.blueprint, schema=schema, preprocessor=data.preprocessor), True
         return data
 
@@ -152,23 +151,6 @@ def preprocessing(member: Member | Fold) -> nn.Module:
 
 def preprocessing_state(member: Member | Fold) -> State:
     return preprocessing(member).state_dict()
-
-
-def _with_bounds(schema: Schema, fold: Fold) -> Schema:
-    """Record the range of each number and date over the rows outside the test set."""
-    if schema.image or schema.series:  # pixels have a fixed range, and a forecast is meant to leave it
-        return schema
-    inputs = fold.train.rows.inputs.numpy()
-    known = np.ones((len(inputs), 1), dtype=bool)
-    known[fold.test.indices] = False
-    ends = (end.reduce(inputs, 0, np.float64, initial=np.nan, where=known) for end in (np.fmin, np.fmax))
-    columns = [
-        replace(column, bounds=(float(low), float(high)))
-        if column.kind in ("number", "date") and low <= high
-        else column
-        for column, low, high in zip(schema.inputs, *ends, strict=True)
-    ]
-    return replace(schema, inputs=tuple(columns))
 
 
 def _prepare_loss(loss: nn.Module, fold: Fold) -> None:

@@ -61,14 +61,14 @@ class Table(FileDataModule):
         categories: Names = None,
         booleans: Names = None,
         dates: Names = None,
+        clock: str | None = None,
         extrapolate: bool = True,
         linear: bool = False,
-        format_1: bool = False,
         **settings: Any,
     ) -> None:
         super().__init__(path, target, **settings)
         self.test_path, self.linear = test_path, linear
-        self.extrapolate = extrapolate and not format_1  # a run of that format keeps its columns and its features
+        self.extrapolate = extrapolate and not self.format_1
         kinds: dict[Kind, Names] = {"number": numbers, "category": categories, "boolean": booleans, "date": dates}
         self.choices = Choices(
             self.targets,
@@ -76,7 +76,8 @@ class Table(FileDataModule):
             drop=as_names(drop),
             kinds={kind: as_names(names) for kind, names in kinds.items()},
             group=group,
-            format_1=format_1,
+            clock=clock,
+            format_1=self.format_1,
         )
 
     def load(self) -> TableRows:

@@ -102,6 +102,7 @@ class FileDataModule(DataModule):
         skip: int | None = None,
         date_format: str | None = None,
         sheet: str | None = None,
+        format_1: bool = False,
         **settings: Any,
     ) -> None:
         super().__init__(**settings)
@@ -110,12 +111,13 @@ class FileDataModule(DataModule):
         self.path = path and os.fspath(path)
         self.targets = as_names(target)
         self.time = time
+        self.format_1 = format_1  # a run of that format keeps its rows, its columns and its features
         self.options = ReadOptions(encoding, separator, decimal, header, skip, date_format, sheet)
 
     def read(self) -> pl.DataFrame:
         if not self.path:
             raise UserError("Name the file and the column to predict: dataset.path=FILE dataset.target=COLUMN.")
-        return read_table(self.path, self.options, self.targets)
+        return read_table(self.path, self.options, self.targets, keep_remarks=self.format_1)
 
     def file_line(self, frame: pl.DataFrame) -> Line:
         size = f"{counted(frame.height, 'row')}, {counted(frame.width, 'column')}"
