@@ -22,6 +22,7 @@ class Source:
     leaks: tuple[str, ...] = ()  # ids, free text, and columns that give the target away
     reading: dict[str, Any] = field(default_factory=dict)
     bundled: bool = False  # with scikit-learn
+    codes: tuple[str, ...] = ()  # whole numbers that are categories. CatBoost is told, and mlplab is not
 
     def read(self, name: str) -> pd.DataFrame:
         if self.bundled:
@@ -33,8 +34,7 @@ class Source:
         return frame.rename(columns=lambda column: TARGET if column == self.target else str(column))
 
 
-# The recipe was chosen on the training rows of these.
-TUNED_ON = {
+USUAL = {
     "german_credit": Source("binary", "default"),
     "bank": Source("binary", "y", reading=SEMICOLONS),
     "spambase": Source("binary", "result"),
@@ -47,8 +47,6 @@ TUNED_ON = {
     "ames_housing": Source("regression", "SalePrice", ("Order", "PID")),
     "bike_hour": Source("regression", "cnt", ("instant", "dteday", "casual", "registered")),
     "california_housing": Source("regression", "median_house_value"),
-}
-HELD_OUT = {
     "adult_train": Source("binary", 14, reading={**NO_HEADER, "skipinitialspace": True, "na_values": ["?"]}),
     "titanic": Source("binary", "Survived", ("PassengerId", "Name", "Ticket", "Cabin")),
     "mammography": Source("binary", 6, reading={**NO_HEADER, "quotechar": "'"}),
@@ -58,7 +56,23 @@ HELD_OUT = {
     "penguins_raw": Source("regression", "Body Mass (g)", ("Sample Number", "Individual ID", "Date Egg", "Comments")),
     "diabetes": Source("regression", bundled=True),
 }
-SOURCES = TUNED_ON | HELD_OUT
+AMAZON_ROLES = ("ROLLUP_1", "ROLLUP_2", "DEPTNAME", "TITLE", "FAMILY_DESC", "FAMILY", "CODE")
+HARD = {
+    "amazon_access": Source("binary", "ACTION", codes=("RESOURCE", "MGR_ID", *(f"ROLE_{own}" for own in AMAZON_ROLES))),
+    "adult_train": USUAL["adult_train"],
+    "credit_card": Source("binary", "default.payment.next.month", ("ID",)),
+    "heloc": Source("binary", "RiskPerformance"),
+    "coupon": Source("binary", "Y"),
+    "shoppers": Source("binary", "Revenue", codes=("OperatingSystems", "Browser", "Region", "TrafficType")),
+    "splice": Source("multiclass", "Class", ("Instance_name",)),
+    "page_blocks": Source("multiclass", "class"),
+    "casp": Source("regression", "y"),
+    "diamonds": Source("regression", "price", ("Unnamed: 0",)),
+    "kc_house": Source("regression", "price", ("id", "date"), codes=("zipcode",)),
+    "pol": Source("regression", "foo"),
+}
+SUITES = {"usual": USUAL, "hard": HARD}
+SOURCES = USUAL | HARD
 
 
 @dataclass(frozen=True)
@@ -66,12 +80,15 @@ class Problem:
     task: str
     train: pd.DataFrame
     test: pd.DataFrame
+    codes: tuple[str, ...]
 
     @classmethod
     def named(cls, name: str) -> "Problem":
         task, frame = SOURCES[name].task, SOURCES[name].read(name)
         classes = None if task == "regression" else frame[TARGET]
-        return cls(task, *train_test_split(frame, test_size=0.25, random_state=0, stratify=classes))
+        return cls(
+            task, *train_test_split(frame, test_size=0.25, random_state=0, stratify=classes), SOURCES[name].codes
+        )
 
     def error(self, predicted: np.ndarray) -> float:
         """RMSE of numbers. Of probabilities, a column for each class in sorted order: 1 - ROC AUC, or log loss."""

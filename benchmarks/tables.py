@@ -1,4 +1,4 @@
-"""The default recipe for tables beside RealMLP-TD, CatBoost and scikit-learn: errors on test rows, and fit times."""
+"""The default recipe for tables beside bagged CatBoost and other peers: errors on test rows, and fit times."""
 
 import argparse
 import json
@@ -14,7 +14,7 @@ from typing import NamedTuple
 
 import mlplab
 from benchmarks.peers.tabular import PEERS
-from benchmarks.table_suite import HELD_OUT, SOURCES, TARGET, TUNED_ON, Problem
+from benchmarks.table_suite import SOURCES, SUITES, TARGET, Problem
 
 OURS = "mlplab"
 
@@ -27,12 +27,13 @@ class Result(NamedTuple):
 Results = dict[str, dict[str, Result]]  # by table, then by system
 
 
-def run_mlplab(problem: Problem, seed: int) -> Result:
-    """Timed from the file to the saved model. The task is inferred, and the test rows are never shown to the fit."""
+def run_mlplab(problem: Problem, seed: int, overrides: list[str]) -> Result:
+    """Timed from the file to the saved model. It is told only the target and the task."""
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder, "train.csv")
         problem.train.to_csv(path, index=False)
         table = ["dataset=table", f"dataset.path={path}", f"dataset.target={TARGET}", "dataset.test_size=0"]
+        table += [f"task={problem.task}", *overrides]
         started = time.perf_counter()
         run = mlplab.train([*table, f"seed={seed}", "report=false", f"hydra.run.dir={folder}/run"], verbose=False)
         seconds = time.perf_counter() - started
@@ -44,7 +45,8 @@ def run_mlplab(problem: Problem, seed: int) -> Result:
 
 
 def run_peer(problem: Problem, name: str) -> Result:
-    train, test = problem.train.drop(columns=TARGET), problem.test.drop(columns=TARGET)
+    as_codes = dict.fromkeys(problem.codes, str)
+    train, test = (rows.drop(columns=TARGET).astype(as_codes) for rows in (problem.train, problem.test))
     regression = problem.task == "regression"
     model = PEERS[name](train, regression)
     with warnings.catch_warnings(action="ignore"):
@@ -59,13 +61,13 @@ def run_peer(problem: Problem, name: str) -> Result:
 def warm_up(system: str) -> None:
     """Imports are not timed, and every system puts some off until its first fit."""
     wine = Problem.named("wine")
-    run(replace(wine, train=wine.train[:40]), system, seeds=1)
+    run(replace(wine, train=wine.train[:40]), system, 1, [])
 
 
-def run(problem: Problem, system: str, seeds: int) -> Result:
+def run(problem: Problem, system: str, seeds: int, overrides: list[str]) -> Result:
     if system != OURS:
         return run_peer(problem, system)
-    return Result(*map(fmean, zip(*(run_mlplab(problem, seed) for seed in range(seeds)), strict=True)))
+    return Result(*map(fmean, zip(*(run_mlplab(problem, seed, overrides) for seed in range(seeds)), strict=True)))
 
 
 def print_results(results: Results) -> None:
@@ -77,7 +79,7 @@ def print_results(results: Results) -> None:
     print("| Total seconds |", " | ".join(f"{total:.0f}" for total in seconds.values()), "|")
     if OURS not in systems or len(systems) == 1:
         return
-    print("\nmlplab's ensemble against single models at their defaults. An error ratio under 1 favours mlplab.\n")
+    print("\nAn error ratio under 1 favours mlplab.\n")
     print("| Peer | Error ratio, geometric mean | Worst table | Peer's time over mlplab's |\n" + "| --- " * 4 + "|")
     for peer in systems[1:]:
         ratios = {table: own[OURS].error / own[peer].error for table, own in results.items() if own[peer].error}
@@ -88,13 +90,16 @@ def print_results(results: Results) -> None:
 
 def main() -> None:
     parser = argparse.ArgumentParser(prog="python -m benchmarks.tables", description=__doc__)
-    parser.add_argument("tables", nargs="*", help=f"of {', '.join(SOURCES)}; by default, the first {len(TUNED_ON)}")
-    parser.add_argument("--held-out", action="store_true", help="the tables that the recipe was not tuned on")
-    parser.add_argument("--systems", nargs="+", choices=[OURS, *PEERS], default=[OURS, *PEERS])
-    parser.add_argument("--seeds", type=int, default=3, help="mlplab's results are the mean over so many")
+    parser.add_argument("tables", nargs="*", help=f"of {', '.join(SOURCES)}; by default, a whole suite")
+    parser.add_argument("--suite", choices=SUITES, help="by default, both")
+    parser.add_argument("--budget", type=float, help="minutes for mlplab on each table")
+    parser.add_argument("--systems", nargs="+", choices=[OURS, *PEERS], default=[OURS, "bagged CatBoost"])
+    parser.add_argument("--seeds", type=int, default=1, help="mlplab's results are the mean over so many")
     parser.add_argument("--results", type=Path, help="a JSON file that keeps results; those in it are not run again")
     options = parser.parse_args()
-    tables = options.tables or list(HELD_OUT if options.held_out else TUNED_ON)
+    suites = [options.tables] if options.tables else [SUITES[name] for name in SUITES if options.suite in (None, name)]
+    tables = dict.fromkeys(table for suite in suites for table in suite)
+    overrides = [f"budget={options.budget}"] if options.budget else []
     if unknown := set(tables) - set(SOURCES):
         parser.error(f"there is no table {', '.join(unknown)}")
 
@@ -104,11 +109,12 @@ def main() -> None:
         problem, own = Problem.named(table), kept.setdefault(table, {})
         for system in (system for system in options.systems if system not in own):
             warm_up(system)
-            own[system] = result = run(problem, system, options.seeds)
+            own[system] = result = run(problem, system, options.seeds, overrides)
             print(f"{table}, {system}: {result.error:.5g} in {result.seconds:.1f} s", flush=True)
             if options.results:
                 options.results.write_text(json.dumps(kept, indent=1))
-    print_results({table: {system: Result(*kept[table][system]) for system in options.systems} for table in tables})
+    for suite in suites:
+        print_results({table: {system: Result(*kept[table][system]) for system in options.systems} for table in suite})
 
 
 if __name__ == "__main__":

@@ -1,16 +1,20 @@
-"""Other systems for tables, each a single model at its defaults, given the least preparation that it needs."""
+"""Other systems for tables, at their defaults, each given the least preparation that it needs."""
 
 from typing import Any
 
+import numpy as np
 import pandas as pd
+from sklearn.base import BaseEstimator
 from sklearn.compose import TransformedTargetRegressor, make_column_selector, make_column_transformer
 from sklearn.impute import SimpleImputer
+from sklearn.model_selection import KFold, StratifiedKFold
 from sklearn.neural_network import MLPClassifier, MLPRegressor
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer, OneHotEncoder, StandardScaler
 
 NUMBERS = make_column_selector(dtype_include="number")
 WORDS = make_column_selector(dtype_exclude="number")
+QUIET = {"verbose": 0, "allow_writing_files": False}
 
 
 def _filled(train: pd.DataFrame, numbers: bool) -> FunctionTransformer:
@@ -27,12 +31,49 @@ def realmlp(train: pd.DataFrame, regression: bool) -> Any:
     return make_pipeline(_filled(train, numbers=True), model(device="cpu", random_state=0, **aim))
 
 
+def tabm(train: pd.DataFrame, regression: bool) -> Any:
+    from pytabkit import TabM_D_Classifier, TabM_D_Regressor
+
+    model = TabM_D_Regressor if regression else TabM_D_Classifier
+    aim = {} if regression else {"val_metric_name": "cross_entropy"}
+    return make_pipeline(_filled(train, numbers=True), model(num_emb_type="pwl", random_state=0, **aim))
+
+
+class BaggedCatBoost(BaseEstimator):
+    """The mean of five CatBoost models at a rate of 0.05, each stopped early on its own fold."""
+
+    def __init__(self, regression: bool) -> None:
+        self.regression = regression
+
+    def fit(self, rows: pd.DataFrame, targets: np.ndarray) -> "BaggedCatBoost":
+        from catboost import CatBoostClassifier, CatBoostRegressor
+
+        model, folds = (CatBoostRegressor, KFold) if self.regression else (CatBoostClassifier, StratifiedKFold)
+        settings = {"iterations": 5000, "learning_rate": 0.05, "early_stopping_rounds": 100, "random_seed": 0}
+        self.models_ = [
+            model(cat_features=WORDS(rows), **settings, **QUIET).fit(
+                rows.iloc[train], targets[train], eval_set=(rows.iloc[val], targets[val])
+            )
+            for train, val in folds(5, shuffle=True, random_state=0).split(rows, targets)
+        ]
+        return self
+
+    def predict(self, rows: pd.DataFrame) -> np.ndarray:
+        return np.mean([model.predict(rows) for model in self.models_], 0)
+
+    def predict_proba(self, rows: pd.DataFrame) -> np.ndarray:
+        return np.mean([model.predict_proba(rows) for model in self.models_], 0)
+
+
+def catboost_bagged(train: pd.DataFrame, regression: bool) -> Any:
+    return make_pipeline(_filled(train, numbers=False), BaggedCatBoost(regression))
+
+
 def catboost(train: pd.DataFrame, regression: bool) -> Any:
     from catboost import CatBoostClassifier, CatBoostRegressor
 
     model = CatBoostRegressor if regression else CatBoostClassifier
-    quiet = {"verbose": 0, "allow_writing_files": False}
-    return make_pipeline(_filled(train, numbers=False), model(cat_features=WORDS(train), random_seed=0, **quiet))
+    return make_pipeline(_filled(train, numbers=False), model(cat_features=WORDS(train), random_seed=0, **QUIET))
 
 
 def sklearn_mlp(train: pd.DataFrame, regression: bool) -> Any:
@@ -46,4 +87,10 @@ def sklearn_mlp(train: pd.DataFrame, regression: bool) -> Any:
     )
 
 
-PEERS = {"RealMLP-TD": realmlp, "CatBoost": catboost, "scikit-learn MLP": sklearn_mlp}
+PEERS = {
+    "bagged CatBoost": catboost_bagged,
+    "TabM": tabm,
+    "RealMLP-TD": realmlp,
+    "CatBoost": catboost,
+    "scikit-learn MLP": sklearn_mlp,
+}

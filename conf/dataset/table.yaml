@@ -2,7 +2,7 @@
 # Your own table: dataset=table dataset.path=churn.csv dataset.target=Churn
 defaults:
   - override /task: auto
-  - override /model: table
+  - override /model: table_ensemble
   - override /optimizer: adamw_table
   - override /scheduler: table
 
@@ -20,6 +20,7 @@ dataset:
   categories: null
   booleans: null
   dates: null
+  texts: null
   # Worked out from the file where they are null:
   encoding: null  # such as utf-8, utf-16, cp1252 or gb18030
   separator: null  # one character, or comma, semicolon, tab, space or pipe

@@ -2,4 +2,4 @@ defaults:
   - cross_entropy
 
 _target_: mlplab.nn.table_losses.BlendedCrossEntropy
-blend: 0.02  # the share of each label that the class frequencies replace
+blend: 0.005  # the share of each label that the class frequencies replace

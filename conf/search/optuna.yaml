@@ -4,6 +4,7 @@ search:
   trials: 40  # in all, counting those of earlier starts
   minutes: null  # from this start, after which no trial starts
   prune: true  # stop a trial that falls far behind the finished ones
+  ensemble: false  # end with a weighted ensemble of the trials, in the folder `ensemble`
   seed: 0
   # Used where the command line gives no range, less the keys that it fixes or the config lacks.
   space:

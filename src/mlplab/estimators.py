@@ -7,10 +7,11 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
-from typing import Any, Self, cast
+from typing import Any, Self, cast, get_args
 
 import numpy as np
 import polars as pl
+from scipy.sparse import csr_matrix, issparse
 from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
 from sklearn.utils import Tags, check_consistent_length, check_random_state
 from sklearn.utils.multiclass import check_classification_targets, type_of_target
@@ -31,6 +32,7 @@ from mlplab.tables.ids import INDEX_NAME
 from mlplab.tables.kinds import are_compact_dates
 from mlplab.tables.names import distinct_names, find_column
 from mlplab.tables.schema import Kind
+from mlplab.tables.terms import packed_rows
 from mlplab.training.build import infer_config
 from mlplab.training.job import Job
 from mlplab.training.parts import blamed_on, refuse_unknown
@@ -39,6 +41,7 @@ from mlplab.training.train import train
 # Every row is for fitting, and the run folder lasts only until its model is loaded.
 BASE = ("dataset=table", "dataset.test_size=0")
 QUIET = ("++trainer.logger=false", "++trainer.enable_checkpointing=false", "++trainer.enable_progress_bar=false")
+MAX_DENSE, DENSE_OF_WIDE, TERMS = 500, 64, "sparse entries"
 _command_line = CommandLine()  # its copies share the cache of composed configs
 
 
@@ -52,7 +55,7 @@ class InMemoryTable(Table):
         named = [*filter(None, [self.choices.group]), *(name for names in chosen.values() for name in names)]
         overridden = {find_column(name, frame.columns, "overrides") for name in named}
         kinds = {name: kind for name, kind in kinds.items() if name not in overridden}
-        merged = {kind: (*names, *(n for n in kinds if kinds[n] == kind)) for kind, names in chosen.items()}
+        merged = {kind: (*chosen.get(kind, ()), *(n for n in kinds if kinds[n] == kind)) for kind in get_args(Kind)}
         self.choices = replace(self.choices, kinds=merged, typed=typed)
 
     def read(self) -> pl.DataFrame:
@@ -62,12 +65,15 @@ class InMemoryTable(Table):
 class _Estimator(BaseEstimator):
     """The base of both estimators. A setting left at None follows the table recipe; `overrides` sets any other."""
 
+    _columns: list[str]
+
     def __init__(
         self,
         hidden: int | Sequence[int] | None = None,
         *,
         max_epochs: int | None = None,
         folds: int | None = None,
+        budget: float | None = None,
         lr: float | None = None,
         batch_size: int | None = None,
         random_state: int | np.random.RandomState | None = 0,
@@ -76,6 +82,7 @@ class _Estimator(BaseEstimator):
         self.hidden = hidden
         self.max_epochs = max_epochs
         self.folds = folds
+        self.budget = budget
         self.lr = lr
         self.batch_size = batch_size
         self.random_state = random_state
@@ -83,13 +90,18 @@ class _Estimator(BaseEstimator):
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
-        tags.input_tags.allow_nan = tags.input_tags.string = True
+        tags.input_tags.allow_nan = tags.input_tags.string = tags.input_tags.sparse = True
         return tags
 
     def _inputs(self, X: Any, reset: bool) -> pl.DataFrame:
         if isinstance(X, pl.DataFrame) or (is_pandas(X) and X.ndim == 2):
             validate_data(self, X, reset=reset, skip_check_array=True)
             frame = named_frame(X if isinstance(X, pl.DataFrame) else X.rename(columns=str))
+        elif issparse(X) or (not reset and TERMS in self._columns):
+            frame = _sparse_frame(
+                csr_matrix(validate_data(self, X, reset=reset, accept_sparse=True, ensure_all_finite=False)),
+                None if reset else self._columns,
+            )
         else:
             if isinstance(X, list) and np.asarray(X).dtype.kind == "U":
                 X = np.asarray(X, dtype=object)  # or NumPy would turn its numbers into strings
@@ -143,6 +155,7 @@ class _Estimator(BaseEstimator):
             "model.hidden": None if self.hidden is None else np.asarray(self.hidden).tolist(),
             "trainer.max_epochs": self.max_epochs,
             "folds": self.folds,
+            "budget": self.budget,
             "optimizer.lr": self.lr,
             "dataset.batch_size": self.batch_size,
             "seed": seed if isinstance(seed, numbers.Integral) else check_random_state(seed).randint(2**31 - 1),
@@ -216,6 +229,18 @@ class MLPRegressor(RegressorMixin, _Estimator):
         return tags
 
 
+def _sparse_frame(matrix: Any, columns: list[str] | None) -> pl.DataFrame:
+    """Make columns of a sparse matrix. Of a wide one, only the fullest; a last column then lists all its entries."""
+    if columns is None:
+        is_wide = matrix.shape[1] > MAX_DENSE
+        fullest = np.argsort(-matrix.getnnz(0), kind="stable")[: DENSE_OF_WIDE if is_wide else None]
+        columns = [*(f"x{at}" for at in np.sort(fullest)), *([TERMS] if is_wide else [])]
+    names = [name for name in columns if name != TERMS]
+    positions = [int(name[1:]) for name in names] if TERMS in columns else slice(None)
+    frame = pl.from_numpy(matrix[:, positions].toarray().astype(float), names, orient="row")
+    return frame.with_columns(packed_rows(matrix).alias(TERMS)) if TERMS in columns else frame
+
+
 def _typed_kinds(frame: pl.DataFrame, dtypes: Iterable[Any]) -> dict[str, Kind]:
     """Take each column's kind from its type, so that no column of numbers is left out but a saved index."""
     kinds: dict[str, Kind] = {}
@@ -223,6 +248,8 @@ def _typed_kinds(frame: pl.DataFrame, dtypes: Iterable[Any]) -> dict[str, Kind]:
     for cells, dtype in zip(frame, dtypes, strict=True):
         if str(dtype).lower().startswith(("categor", "enum")):
             kinds[cells.name] = "category"
+        elif cells.name == TERMS:
+            kinds[cells.name] = "sparse"
         elif cells.dtype.is_numeric() and cells.name not in indexes and not are_compact_dates(cells):
             kinds[cells.name] = "number"
     return kinds

@@ -2,6 +2,7 @@
 
 import shlex
 import sys
+import time
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -41,6 +42,7 @@ def train_run(config: Config, command_line: CommandLine, folder: RunFolder, verb
         if verbose:
             print(text, end="\n\n", flush=True)
 
+    started = time.time()
     refuse_shadowed(command_line.config_dirs)
     if config.search:
         raise UserError(f"search={config.groups.get('search')} trains many runs. Add -m.")
@@ -60,7 +62,7 @@ def train_run(config: Config, command_line: CommandLine, folder: RunFolder, verb
         config, data = (config, None) if resume else infer_config(config, command_line)
         if data and (description := data.description()):
             say(description)
-        (result,) = train([Job(config, folder, resume, data, command_line.overrides)], say=say)
+        (result,) = train([Job(config, folder, resume, data, command_line.overrides, started)], say=say)
     except Interrupted:
         if folder.holds_run():
             print(f"Interrupted. Continue with: resume={shlex.quote(shown(folder))}", file=sys.stderr)

@@ -5,7 +5,8 @@ import torch
 from scipy.stats import rankdata
 from sklearn.preprocessing import OneHotEncoder, RobustScaler
 
-from mlplab.nn.table_features import FeatureLayout, TableFeatures, calendar
+from mlplab.nn.feature_layout import FeatureLayout
+from mlplab.nn.table_features import TableFeatures, calendar
 from mlplab.tables.schema import Column, Schema
 
 NAN = float("nan")

@@ -65,7 +65,7 @@ def baselines(run: TrainedRun) -> list[ScoredModel]:
     schema, sample, head = run.schema, run.scored, run.model.blueprint.head.build(schema=run.schema)
     trained = np.unique(np.concatenate([split.train for split in run.splits]))
     usable = np.random.default_rng(0).permutation(np.setdiff1d(trained, sample.rows))
-    rows = usable[: min(MAX_ROWS, MAX_CELLS // len(schema.inputs))]
+    rows = usable[: min(MAX_ROWS, MAX_CELLS // schema.width)]
     inputs, targets = run.data.rows.inputs[rows].double().numpy(), run.data.rows.targets[rows].numpy()
     encoder = _encoder(schema).fit(inputs)
     features, new = (encoder.transform(raw).astype(np.float32) for raw in (inputs, sample.raw.numpy()))
@@ -93,7 +93,7 @@ def _encoder(schema: Schema) -> Any:
     is_category = np.array([column.kind == "category" for column in schema.inputs])
     one_hot = OneHotEncoder(handle_unknown="ignore", max_categories=MAX_CATEGORIES, sparse_output=False)
     numbers = make_pipeline(SimpleImputer(add_indicator=True), StandardScaler())
-    return make_column_transformer((numbers, ~is_category), (one_hot, is_category))
+    return make_column_transformer((numbers, np.flatnonzero(~is_category)), (one_hot, np.flatnonzero(is_category)))
 
 
 def _fit_and_predict(

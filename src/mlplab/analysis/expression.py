@@ -53,13 +53,13 @@ def fitted_expression(model: Model, raw: Tensor) -> list[str]:
 def _terms(schema: Schema, raw: np.ndarray) -> tuple[list[str], np.ndarray]:
     """Build the candidate terms: mean-imputed numbers, and an indicator for each of the commonest categories."""
     terms = {}
-    for column, values in zip(schema.inputs, raw.T, strict=True):
+    for column, values in zip(schema.inputs, raw.T, strict=False):
         if labels := column.categories or column.words:
             codes, counts = np.unique(values[values < len(labels)], return_counts=True)
             for code in codes[np.argsort(-counts)[:MAX_CATEGORIES]]:
                 terms[f"[{column.name} is {labels[int(code)]}]"] = values == code
         else:
-            name = f"days({column.name})" if column.kind == "date" else column.name
+            name = {"date": f"days({column.name})", "text": f"length({column.name})"}.get(column.kind, column.name)
             terms[name] = np.where(np.isnan(values), np.nanmean(values), values)
     terms = {name: values for name, values in terms.items() if values.std() > 0}
     return list(terms), np.array(list(terms.values()), dtype=float).reshape(len(terms), len(raw)).T

@@ -33,12 +33,13 @@ class Importance:
 def importance(run: TrainedRun) -> Importance:
     gradient = np.mean([_gradient(run, member, sample.raw) for member, sample in run.by_member], axis=0)
     image = run.schema.image
-    groups = _patches(image) if image else list(np.argsort(-gradient)[:MAX_SHUFFLED, None])
+    leading = np.argsort(-gradient)[:MAX_SHUFFLED].tolist()
+    groups = _patches(image) if image else [np.array(run.schema.slots_of(at)) for at in leading]
     error_name, error = _error(run.schema)
-    permutation = np.full(len(gradient), np.nan)
+    permutation = np.full(run.schema.width, np.nan)
     for columns, rise in zip(groups, _error_increases(run, groups, error), strict=True):
         permutation[columns] = rise
-    return Importance(gradient, permutation, error_name)
+    return Importance(gradient, permutation[: len(gradient)], error_name)
 
 
 def _error(schema: Schema) -> tuple[str, Callable[[Outcome], float]]:
@@ -59,14 +60,14 @@ def _gradient(run: TrainedRun, member: Member, raw: Tensor) -> np.ndarray:
         output = outputs.gather(1, chosen)
         (slopes,) = torch.autograd.grad(output.sum(), raw, materialize_grads=True)
     raw, other = raw.detach(), raw.detach().roll(1, 0)
-    sizes = (slopes.abs().nanmean(0) * (raw - other).abs().nanmean(0)).nan_to_num()
+    sizes = (slopes.abs().nanmean(0) * (raw - other).abs().nanmean(0)).nan_to_num()[: len(run.schema.inputs)]
 
-    # A category has no gradient, so measure the change when it is replaced by another row's.
-    categories = [at for at, column in enumerate(run.schema.inputs) if column.kind in ("category", "boolean")]
+    # A category or a text has no gradient, so measure the change when it is replaced by another row's.
+    categories = [at for at, column in enumerate(run.schema.inputs) if column.kind not in ("number", "date")]
     rows = slice(run.row_budget(len(raw), passes=max(len(categories), 1) * len(run.by_member)))
     for at in categories:
         changed = raw[rows].clone()
-        changed[:, at] = other[rows, at]
+        changed[:, run.schema.slots_of(at)] = other[rows][:, run.schema.slots_of(at)]
         sizes[at] = (in_chunks(member.outputs, changed).gather(1, chosen[rows]) - output[rows].detach()).abs().mean()
     return sizes.numpy()
 

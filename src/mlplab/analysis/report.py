@@ -14,13 +14,14 @@ from mlplab.analysis.findings import exploded, findings
 from mlplab.analysis.importance import importance
 from mlplab.analysis.layers import probe
 from mlplab.analysis.page import Block, Listing, PageSection, Picture, write_html
-from mlplab.analysis.sections import classes, data, inputs, mistakes, regions, regression, scores, training
+from mlplab.analysis.sections import classes, data, ensemble, inputs, mistakes, regions, regression, scores, training
 from mlplab.analysis.trained_run import TrainedRun
 from mlplab.analysis.wording import training_summary
 from mlplab.config.checks import load_config
 from mlplab.config.schema import Config
 from mlplab.data.base import DataModule
 from mlplab.errors import UserError, first_line
+from mlplab.nn.network_ensemble import leading
 from mlplab.plurals import counted
 from mlplab.runs.folder import RunFolder
 from mlplab.training.data_files import find_data_files
@@ -78,7 +79,7 @@ def _title(config: Config) -> str:
 
 
 def _sections(run: TrainedRun, full: bool) -> list[PageSection]:
-    layers, importances = probe(run.model.members[0].network, run.loss, *run.batch), importance(run)
+    layers, importances = probe(leading(run.model.members[0].network), run.loss, *run.batch), importance(run)
     found: list[Block] = [*alarms(run.result, run.config), *findings(run, layers, importances.ranking)] or [HEALTHY]
     sections = [
         PageSection("Result", scores.scores(run)),
@@ -107,5 +108,6 @@ def _sections(run: TrainedRun, full: bool) -> list[PageSection]:
     return [
         *sections,
         PageSection("Data", data.data(run, importances.ranking)),
+        PageSection("Ensemble", ensemble.ensemble(run)),
         PageSection("Network", training.network(run, layers)),
     ]

@@ -78,7 +78,7 @@ class TrainedRun:
 
     def row_budget(self, limit: int, passes: int = 1) -> int:
         """Return how many rows, up to `limit`, fit in the work budget when each makes `passes` forward passes."""
-        per_row = self.result.parameters + WORK_PER_CELL * len(self.schema.inputs)
+        per_row = self.result.parameters + WORK_PER_CELL * self.schema.width
         return min(limit, max(MIN_ROWS, WORK_BUDGET // (per_row * passes)))
 
     def sample(self, predict: Callable[[Tensor], Tensor], rows: np.ndarray, limit: int) -> Sample:

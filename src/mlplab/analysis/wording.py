@@ -23,6 +23,8 @@ def cell(column: Column, value: float) -> str:
         return ""
     if labels := column.categories or column.words:
         return labels[int(value)] if value < len(labels) else "(rare)"
+    if column.kind == "text":
+        return counted(int(value), "character")
     if column.kind == "date":
         return str(np.datetime64(round(value * 86_400), "s")).removesuffix("T00:00:00")
     return f"{value:,.0f}" if 1e5 <= abs(value) < 1e15 else f"{value:.5g}"
@@ -37,7 +39,9 @@ def training_summary(result: RunResult) -> str:
     kept = f"{folds} folds, each with its best epoch" if folds > 1 else f"weights of epoch {result.best_epochs[0]}"
     took = f"{counted(result.epochs, 'epoch')} in {result.train_seconds:.1f} s"
     calibrated = f"; calibrated at temperature {result.temperature:.2f}" if result.temperature else ""
-    return f"{result.parameters:,} parameters; {took}; {kept}{calibrated}"
+    used = sum(own["weight"] > 0 for own in result.networks)
+    networks = f" in {counted(used, 'network')}" if used else ""
+    return f"{result.parameters:,} parameters{networks}; {took}; {kept}{calibrated}"
 
 
 def score_table(result: RunResult) -> PageTable:

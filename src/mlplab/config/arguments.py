@@ -14,7 +14,7 @@ FOLDER_KEYS = {"hydra.run.dir", "hydra.sweep.dir"}  # these may hold interpolati
 PATH_KEYS = {"resume", *FILE_KEYS, *FOLDER_KEYS}
 NAME_KEYS = {
     *("dataset.target", "dataset.drop", "dataset.group", "dataset.time"),
-    *("dataset.numbers", "dataset.categories", "dataset.booleans", "dataset.dates"),
+    *("dataset.numbers", "dataset.categories", "dataset.booleans", "dataset.dates", "dataset.texts"),
 }
 TEXT_KEYS = {
     "dataset.positive",

@@ -27,8 +27,15 @@ class ModelArguments(TypedDict, total=False):
     init: Literal["default", "he", "xavier"]
     bins: Annotated[int, between(2, 256)]
     curves: Annotated[int, between(1, 64)]
-    embedding: Annotated[int, between(1, 256)]
+    embedding: Annotated[int, between(0, 256)]
+    encodings: bool
+    rate: Positive
+    decay: NonNegative
     fade: NonNegative
+
+
+class EnsembleArguments(ModelArguments, total=False):
+    networks: dict[str, ModelArguments | None]
 
 
 class LossArguments(TypedDict, total=False):

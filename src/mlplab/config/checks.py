@@ -47,6 +47,7 @@ def parse_config(settings: Settings, overrides: Sequence[str] = ()) -> Config:
         _check_task(config)
         _check_metric_names(config)
     _check_threshold(config)
+    _check_budget(config)
     return config
 
 
@@ -80,6 +81,19 @@ def _check_size(config: Config) -> None:
         weights = config.folds * sum(before * after for before, after in pairwise(widths))
         if weights > MAX_HIDDEN_WEIGHTS:
             raise UserError(f"model.hidden makes {weights:,} weights; the limit is {MAX_HIDDEN_WEIGHTS:,}. Narrow it.")
+
+
+def _check_budget(config: Config) -> None:
+    if not (config.budget or config.rounds):
+        return
+    if not config.model.import_path.endswith((".TableMLP", ".TableEnsemble")) or not config.model.is_from("mlplab"):
+        raise UserError(
+            "budget is for dataset=table with its own model. For others, use -m search=optuna search.minutes=N."
+        )
+    if not config.trainer.on_one_device or config.trainer.max_epochs == -1:
+        raise UserError("budget counts epochs on one device. Leave out trainer.devices and trainer.max_epochs=-1.")
+    if config.folds == 1 and config.dataset.val_size == 0:
+        raise UserError("budget weighs its networks on validation rows, and there are none. Raise dataset.val_size.")
 
 
 def _check_task(config: Config) -> None:

@@ -1,5 +1,6 @@
 """From overrides to the typed config."""
 
+import re
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, nullcontext, suppress
 from dataclasses import dataclass, field, replace
@@ -77,6 +78,9 @@ class CommandLine:
         return parse_config(settings, self.overrides)
 
     def run_dir(self) -> Path:
+        typed = [override for override in self.overrides if key_of(override) == "hydra.run.dir"]
+        if typed and (plain := re.fullmatch(r"hydra\.run\.dir='([^'$\\]+)'", typed[-1])):  # saves composing
+            return Path(plain[1]).absolute()
         with plain_errors(), self._composed(self.overrides) as composed:
             return Path(composed.hydra.run.dir).absolute()
 

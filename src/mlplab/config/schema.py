@@ -57,7 +57,7 @@ class DatasetConfig(Component):
 class ModelConfig(Component):
     import_path: str = Field(alias="_target_")
 
-    built_in_arguments = TypeAdapter(built_in.ModelArguments)
+    built_in_arguments = TypeAdapter(built_in.EnsembleArguments)
 
 
 class HeadConfig(Component):
@@ -156,8 +156,18 @@ class SearchConfig(Section):
     trials: Count
     minutes: Positive | None
     prune: bool
+    ensemble: bool = False
     seed: Seed
     space: Annotated[list[str], wanted("a list of ranges")]
+
+
+class RoundConfig(Section):
+    """One further network of a `budget`, by what it changes in the run's own settings."""
+
+    seed: Seed
+    epochs: Count
+    model: Settings
+    optimizer: Settings
 
 
 class LauncherConfig(Section):
@@ -168,6 +178,8 @@ class LauncherConfig(Section):
 class Config(Section):
     seed: Seed
     folds: Annotated[int, between(1, 100)]
+    budget: Annotated[Positive | None, wanted("a number of minutes")] = None
+    rounds: list[RoundConfig] | None = None
     resume: str | None
     report: bool
     calibrate: bool

@@ -1,5 +1,6 @@
 """The base of every dataset: raw rows, their splits, and the loaders."""
 
+from collections.abc import Sequence
 from functools import cached_property
 
 import numpy as np
@@ -42,6 +43,7 @@ class DataModule(LightningDataModule):
         self.split_seed = split_seed
         self.positive = positive
         self.prepared: PreparedData | None = None
+        self.fitted_folds: Sequence[Fold] | None = None  # if set, further modules share these and their preprocessing
 
     def load(self) -> Rows:
         raise NotImplementedError
@@ -86,6 +88,8 @@ class DataModule(LightningDataModule):
         return Part(Scaler, {"method": self.scaling})
 
     def fit_folds(self, folds: int, head: Part) -> list[Fold]:
+        if self.fitted_folds:
+            return list(self.fitted_folds)
         return [Fold.fit(self.rows, split, self.test_rows, self.preprocessor(), head) for split in self.splits(folds)]
 
     def description(self) -> str:

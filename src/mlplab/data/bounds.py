@@ -16,7 +16,7 @@ def with_bounds(schema: Schema, fold: Fold) -> Schema:
     """Record the range of each number and date over the rows outside the test set, with a margin."""
     if schema.image or schema.series:  # pixels have a fixed range, and a forecast is meant to leave it
         return schema
-    inputs = fold.train.rows.inputs.numpy()
+    inputs = fold.train.rows.inputs.numpy()[:, : len(schema.inputs)]
     known = np.ones((len(inputs), 1), dtype=bool)
     known[fold.test.indices] = False
     low, high = (end.reduce(inputs, 0, np.float64, initial=np.nan, where=known) for end in (np.fmin, np.fmax))

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import NamedTuple, Self
+from typing import NamedTuple, Self, cast
 
 import numpy as np
 import torch
@@ -13,6 +13,9 @@ from mlplab.data.splits import Split
 from mlplab.nn.heads import Head
 from mlplab.nn.model import Part, in_chunks
 from mlplab.nn.scaling import Preprocessor
+from mlplab.nn.table_features import TableFeatures
+
+INNER_FOLDS = 20
 
 Augment = Callable[[Tensor, torch.Generator, float], Tensor]  # features, their randomness, and the progress
 
@@ -37,8 +40,11 @@ class Subset:
     def __len__(self) -> int:
         return len(self.indices)
 
-    def _preprocess(self, indices: Tensor) -> Tensor:
-        return self.preprocessor(self.rows.inputs.index_select(0, indices))
+    def _raw(self, positions: Tensor) -> Tensor:
+        return self.rows.inputs.index_select(0, self.indices[positions])
+
+    def _preprocess(self, positions: Tensor) -> Tensor:
+        return self.preprocessor(self._raw(positions))
 
     def raw_targets(self) -> Tensor:
         return self.rows.targets[self.indices]
@@ -50,7 +56,7 @@ class Subset:
         """Move to a device. Without `cache`, features are preprocessed again for each batch, which saves memory."""
         self.targets = self.encoded_targets().to(device)
         if cache and self._cache is None:
-            self._cache = in_chunks(lambda indices: self._preprocess(indices).to(device, dtype), self.indices)
+            self._cache = in_chunks(lambda own: self._preprocess(own).to(device, dtype), torch.arange(len(self)))
 
     def batch(self, positions: Tensor) -> Batch:
         """Cut these rows on the device."""
@@ -61,7 +67,7 @@ class Subset:
         return Batch(features, self.targets.index_select(0, positions))
 
     def features(self, positions: Tensor) -> Tensor:
-        return in_chunks(self._preprocess, self.indices[positions])
+        return in_chunks(self._preprocess, positions)
 
     def sample(self, seed: int, size: int = 2**15) -> Batch:
         """Draw up to `size` rows, on the CPU."""
@@ -69,21 +75,49 @@ class Subset:
         return Batch(self.features(positions), self.head.encode(self.rows.targets[self.indices[positions]]))
 
 
+class TrainingSubset(Subset):
+    """Training rows. Features that were fitted on the targets are theirs out of fold."""
+
+    _out_of_fold: Tensor | None = None
+
+    def fit(self) -> None:
+        raw = self.rows.inputs.index_select(0, self.indices)
+        self.preprocessor.fit(raw)
+        self.head.fit(self.raw_targets())
+        if self._uses_targets:
+            self._cross_fit(raw, is_fitted=False)
+
+    @property
+    def _uses_targets(self) -> bool:
+        return isinstance(self.preprocessor, TableFeatures) and self.preprocessor.uses_targets
+
+    def _cross_fit(self, raw: Tensor, is_fitted: bool) -> Tensor:
+        inner_folds = self.rows.inner_folds(self.indices.numpy(), INNER_FOLDS)
+        features = cast(TableFeatures, self.preprocessor).cross_fit(raw, self.raw_targets(), inner_folds, is_fitted)
+        self._out_of_fold = features
+        return features
+
+    def _preprocess(self, positions: Tensor) -> Tensor:
+        if not self._uses_targets:
+            return super()._preprocess(positions)
+        if (out_of_fold := self._out_of_fold) is None:
+            out_of_fold = self._cross_fit(self.rows.inputs.index_select(0, self.indices), is_fitted=True)
+        return self.preprocessor(self._raw(positions), out_of_fold.index_select(0, positions))
+
+
 class Fold:
     """The rows that one member trains, validates and tests on."""
 
     def __init__(self, rows: Rows, split: Split, test: np.ndarray, preprocessor: Preprocessor, head: Head) -> None:
         self.preprocessor, self.head = preprocessor, head
-        self.train, self.val, self.test = (
-            Subset(rows, own, preprocessor, head) for own in (split.train, split.val, test)
-        )
+        self.train = TrainingSubset(rows, split.train, preprocessor, head)
+        self.val, self.test = (Subset(rows, own, preprocessor, head) for own in (split.val, test))
 
     @classmethod
     def fit(cls, rows: Rows, split: Split, test: np.ndarray, preprocessor: Part, head: Part) -> Self:
         """Build a preprocessor and a head, and fit them on the training rows."""
         fold = cls(rows, split, test, preprocessor.build(schema=rows.schema), head.build(schema=rows.schema))
-        fold.preprocessor.fit(rows.inputs.index_select(0, fold.train.indices))
-        fold.head.fit(fold.train.raw_targets())
+        fold.train.fit()
         return fold
 
 

@@ -111,7 +111,8 @@ class EvalLoader:
         cache = subsets[0] is data.folds[0].val and _fits_in_memory(data, self.device)
         for subset in set(subsets):
             subset.to(self.device, torch.float32, cache)
-        self.spans = torch.arange(max(self.sizes)).split(ROWS_AT_ONCE) if any(self.sizes) else ()
+        rows = ROWS_AT_ONCE if len(subsets) < 3 else ROWS_AT_ONCE // 2  # a stack's activations must fit the cache too
+        self.spans = torch.arange(max(self.sizes)).split(rows) if any(self.sizes) else ()
 
     def __len__(self) -> int:
         return len(self.spans)

@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Self
 
+import numpy as np
 import torch
 from numpy.typing import ArrayLike
 
@@ -41,6 +42,10 @@ class Rows:
         for tensor in (self.inputs, self.targets):
             digest.update(tensor.contiguous().numpy().data)
         return digest.hexdigest()[:16]
+
+    def inner_folds(self, rows: np.ndarray, count: int) -> np.ndarray:
+        """Assign each of these training rows to a fold, for features that are fitted on the targets."""
+        return np.random.default_rng(0).permutation(len(rows)) % count
 
     def with_positive(self, name: str) -> Self:
         """Make this class the second of the two, which everything downstream takes to be the positive one."""

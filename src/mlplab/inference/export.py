@@ -21,6 +21,7 @@ from mlplab.tables.schema import Schema
 
 TOLERANCE = 1e-4
 CHECK_ROWS = 500
+TEXT_PARTS = (*"aeinost  ,!1", "the ", "Not ", "\u00c9", "\u597d", "\u7684", "\n")
 MAX_BYTES = 2 * 10**9  # ONNX's limit for one file
 
 
@@ -57,7 +58,11 @@ def _synthetic_rows(model: Model, schema: Schema) -> pl.DataFrame:
     numbers = np.where(random.random(shape) < 0.1, np.nan, centre + spread * random.standard_normal(shape))
     columns = {}
     for column, values in zip(schema.inputs, numbers.T, strict=True):
-        if onnx_graph.is_text(column):
+        if column.kind == "text":
+            columns[column.name] = pl.Series(
+                ["".join(random.choice(TEXT_PARTS, size)) for size in random.integers(30, size=CHECK_ROWS)]
+            )
+        elif onnx_graph.is_text(column):
             known = random.choice([*column.categories, *column.words, "never seen"], CHECK_ROWS)
             respelled = random.choice(onnx_graph.spellings(column), CHECK_ROWS)
             columns[column.name] = pl.Series(np.where(random.random(CHECK_ROWS) < 0.5, known, respelled))
@@ -90,7 +95,7 @@ def _feed(schema: Schema, rows: pl.DataFrame) -> dict[str, np.ndarray]:
         return {onnx_graph.IMAGE: raw.reshape(-1, schema.image.height, schema.image.width).astype(np.float32)}
     return {
         column.name: rows.get_column(column.name).to_numpy() if onnx_graph.is_text(column) else values
-        for column, values in zip(schema.inputs, raw.T, strict=True)
+        for column, values in zip(schema.inputs, raw.T, strict=False)
     }
 
 

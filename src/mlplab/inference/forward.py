@@ -1,9 +1,12 @@
 """The forward pass on encoded rows, shared by the predictor and the ONNX export."""
 
+from contextlib import nullcontext
+
 import numpy as np
 import torch
 
-from mlplab.nn.model import Model, in_chunks
+from mlplab.allocator import reusing_memory
+from mlplab.nn.model import ROWS_AT_ONCE, Model, in_chunks
 from mlplab.tables.schema import Schema
 
 
@@ -11,7 +14,7 @@ def predict_values(model: Model, schema: Schema, raw: np.ndarray) -> np.ndarray:
     """Return probabilities, or numbers in the target's units."""
     if not len(raw):
         return predict_values(model, schema, np.zeros((1, raw.shape[1])))[:0]
-    with torch.inference_mode():
+    with torch.inference_mode(), reusing_memory() if len(raw) > ROWS_AT_ONCE else nullcontext():
         rows = torch.from_numpy(raw)
         return blank_without_history(schema, rows, in_chunks(model, rows)).numpy()
 

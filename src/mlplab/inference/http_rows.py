@@ -10,6 +10,7 @@ import pydantic_core
 from mlplab.errors import UserError
 from mlplab.inference.frames import to_frame
 from mlplab.inference.predictor import VALUES_PER_BATCH, Predictor
+from mlplab.tables import limits
 from mlplab.tables.cells import BadCell
 from mlplab.tables.encoding import Encoded, count_outside, encode_inputs
 from mlplab.tables.limits import TooLarge
@@ -93,6 +94,8 @@ class JsonRows:
 
     def _encode_plain(self, rows: list[Any]) -> np.ndarray | None:
         """Encode without a DataFrame (fast path). None unless each cell is null, a number or a known category."""
+        if self.schema.term_slots:
+            return None
         try:
             cells = [row[name] if codes is None else codes[row[name]] for row in rows for name, codes in self._codes]
             if not set(map(type, cells)) <= {float, int, type(None)}:
@@ -165,8 +168,12 @@ def _cell_schema(column: Column) -> Json:
         return {"type": ["string", "number", "null"], "description": "Such as 18:40:00 or 1h 30min, or seconds."}
     if column.kind == "number":
         return {"type": ["number", "null"]}
+    if column.kind == "text":
+        return {"type": ["string", "null"]}
     if column.kind == "date":
         return {"type": ["string", "null"], "description": "Such as 2024-01-31 or 2024-01-31T12:00:00."}
+    if len(column.categories) > limits.CATEGORIES:
+        return {"type": ["string", "null"]}
     known = {"type": "string", "enum": column.categories or column.words}
     other = {"type": "boolean"} if column.kind == "boolean" else {"type": "string", "description": "Counts as unknown."}
     return {"anyOf": [known, other, {"type": "null"}]}

@@ -13,24 +13,26 @@ import numpy as np
 import onnx
 import polars as pl
 import torch
-from onnx import TensorProto, helper, numpy_helper
+from onnx import TensorProto, helper
 from torch import Tensor, nn
 
 from mlplab.errors import UserError, first_line
 from mlplab.inference.forward import blank_without_history
+from mlplab.inference.onnx_nodes import PREFIX, Graph
+from mlplab.inference.onnx_terms import DOMAIN, read_text
 from mlplab.nn.model import Model, average
+from mlplab.nn.stack import padded
 from mlplab.tables.cells import NO_NUMBER, TRUTH
 from mlplab.tables.encoding import encode_inputs
 from mlplab.tables.names import distinct_names
 from mlplab.tables.schema import Column, Schema
 
 OPSET, ML_OPSET = 20, 2
-PREFIX = "mlplab:"  # keeps the graph's own names apart from the users' columns
 IMAGE = "image"
 
 
 def is_text(column: Column) -> bool:
-    return column.kind in ("category", "boolean")
+    return column.kind in ("category", "boolean", "text")
 
 
 def output_names(schema: Schema) -> list[str]:
@@ -50,39 +52,12 @@ def spellings(column: Column) -> list[str]:
     return list(dict.fromkeys(form for word in cased for form in (word, f" {word}")))
 
 
-class _Graph:
-    def __init__(self) -> None:
-        self.nodes: list[onnx.NodeProto] = []
-        self.weights: list[TensorProto] = []
-
-    def add(self, operator: str, *inputs: str, output: str | None = None, **attributes: Any) -> str:
-        output = output or f"{PREFIX}{len(self.nodes)}"
-        self.nodes.append(helper.make_node(operator, inputs, [output], **attributes))
-        return output
-
-    def constant(self, value: Any, name: str | None = None) -> str:
-        name = f"{PREFIX}{name or f'constant_{len(self.weights)}'}"
-        self.weights.append(numpy_helper.from_array(np.asarray(value), name))
-        return name
-
-    def call(self, traced: onnx.GraphProto, name: str, *inputs: str) -> list[str]:
-        """Add a copy of the traced graph and return its outputs."""
-        own = onnx.compose.add_prefix_graph(traced, f"{PREFIX}{name}/")
-        for given, wanted in zip(inputs, own.input, strict=True):
-            self.add("Identity", given, output=wanted.name)
-        for node in own.node:  # the exporter records stack traces, which hold this machine's paths
-            node.ClearField("metadata_props")
-        self.nodes += own.node
-        self.weights += own.initializer
-        return [output.name for output in own.output]
-
-
 def build(model: Model) -> onnx.ModelProto:
     """Build the graph. Tracing takes seconds, so one member is traced and copied with each member's weights."""
-    schema, graph = model.blueprint.schema, _Graph()
-    rows = torch.zeros(7, len(schema.inputs), dtype=torch.float64)
-    first = model.members[0]
-    state = first.state_dict()
+    schema, graph = model.blueprint.schema, Graph()
+    rows = torch.zeros(7, schema.width, dtype=torch.float64)
+    first, states = model.members[0], padded([own.state_dict() for own in model.members])
+    state = states[0]
 
     def member(raw: Tensor, *weights: Tensor) -> Tensor:
         return torch.func.functional_call(first, dict(zip(state, weights, strict=True)), raw, tie_weights=False)
@@ -93,8 +68,8 @@ def build(model: Model) -> onnx.ModelProto:
 
     inputs, raw = _read_inputs(graph, schema)
     traced, each = _trace(member, model, [rows], [tensor.clone() for tensor in state.values()]), []
-    for number, own in enumerate(model.members):
-        weights = [graph.constant(value, f"members.{number}.{name}") for name, value in own.state_dict().items()]
+    for number, own in enumerate(states):
+        weights = [graph.constant(value, f"members.{number}.{name}") for name, value in own.items()]
         each += graph.call(traced, f"member_{number}", raw, *weights)
     traced = _trace(ensemble, model, [rows, *(own(rows).detach() for own in model.members)])
     outputs = _write_outputs(graph, schema, *graph.call(traced, "ensemble", raw, *each))
@@ -106,6 +81,8 @@ def build(model: Model) -> onnx.ModelProto:
         producer_version=version("mlplab"),
     )
     helper.set_model_props(result, {name: json.dumps(value) for name, value in _description(schema).items()})
+    if any(node.domain == DOMAIN for node in graph.nodes):
+        result.opset_import.append(helper.make_opsetid(DOMAIN, 1))
     return result
 
 
@@ -155,14 +132,25 @@ def _trace(
     return program.model_proto.graph
 
 
-def _read_inputs(graph: _Graph, schema: Schema) -> tuple[list[onnx.ValueInfoProto], str]:
+def _read_inputs(graph: Graph, schema: Schema) -> tuple[list[onnx.ValueInfoProto], str]:
     """Add the input nodes. Return the graph's inputs and the name of the encoded rows."""
     if image := schema.image:
         raw = graph.add("Cast", graph.add("Flatten", IMAGE), to=TensorProto.DOUBLE)
         return [helper.make_tensor_value_info(IMAGE, TensorProto.FLOAT, ["rows", image.height, image.width])], raw
     axis = graph.constant([1])
-    slots = [_codes(graph, column) if is_text(column) else column.name for column in schema.inputs]
-    joined = graph.add("Concat", *(graph.add("Unsqueeze", slot, axis) for slot in slots), axis=1)
+    slots, terms = [], []
+    for column in schema.inputs:
+        if column.kind == "sparse":
+            raise UserError(
+                "A model of a wide sparse matrix cannot be exported. Train on the text, or on dense columns."
+            )
+        if column.kind == "text":
+            length, blocks = read_text(graph, column)
+            slots.append(length)
+            terms += blocks
+        else:
+            slots.append(_codes(graph, column) if is_text(column) else column.name)
+    joined = graph.add("Concat", *(graph.add("Unsqueeze", slot, axis) for slot in slots), *terms, axis=1)
     raw = graph.add("Where", graph.add("IsInf", joined), graph.constant(np.nan), joined)
     types = [TensorProto.STRING if is_text(column) else TensorProto.DOUBLE for column in schema.inputs]
     return [
@@ -171,7 +159,7 @@ def _read_inputs(graph: _Graph, schema: Schema) -> tuple[list[onnx.ValueInfoProt
     ], raw
 
 
-def _codes(graph: _Graph, column: Column) -> str:
+def _codes(graph: Graph, column: Column) -> str:
     """Add a lookup from strings to codes, built with the predictor's own encoder."""
     keys = spellings(column)
     cells = pl.DataFrame({column.name: [*keys, PREFIX]})  # the last gives the code for unknown strings
@@ -182,7 +170,7 @@ def _codes(graph: _Graph, column: Column) -> str:
     return graph.add("Cast", found, to=TensorProto.DOUBLE)
 
 
-def _write_outputs(graph: _Graph, schema: Schema, values: str, decisions: str) -> list[onnx.ValueInfoProto]:
+def _write_outputs(graph: Graph, schema: Schema, values: str, decisions: str) -> list[onnx.ValueInfoProto]:
     names, targets = output_names(schema), schema.targets
     if schema.classes:
         labels: Sequence[str] = [label for target in targets for label in target.categories]

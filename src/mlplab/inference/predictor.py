@@ -150,7 +150,7 @@ class Predictor:
     def batches(self, rows: Any, options: ReadOptions = AUTOMATIC, labelled: bool = False) -> Iterator[PredictionBatch]:
         """Yield predictions in order and in bounded memory: at least one batch, which may be empty."""
         notation, unknown, outside = Notation(options), Counter[str](), Counter[str]()
-        size = max(VALUES_PER_BATCH // max(len(self.schema.inputs), self.model.head.outputs), 1)
+        size = max(VALUES_PER_BATCH // max(self.schema.width, self.model.head.outputs), 1)
         for frame in self._frames(rows, options, labelled):
             for start in range(0, frame.height or 1, size):
                 chunk, rows_before = frame.slice(start, size), notation.rows_before
@@ -182,7 +182,7 @@ class Predictor:
             return
         broken = ~np.isfinite(values).all(1) & (self.schema.series is None or ~np.isnan(raw[:, 0]))
         if broken.any():
-            at = np.nan_to_num(np.abs(raw[broken.argmax()])).argmax()
+            at = np.nan_to_num(np.abs(raw[broken.argmax(), : len(self.columns)])).argmax()
             problem = "is too large for this model. Correct it, or leave the cell empty."
             raise bad_cell(pl.Series(self.columns[at], raw[:, at]), pl.Series(broken), rows_before, problem)
 

@@ -257,7 +257,7 @@ def serve(predictor: Predictor, listener: socket.socket, host_names: Sequence[st
     listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)  # asyncio does this only for its own sockets
     logging.getLogger("mlplab").addHandler(logging.NullHandler())  # warnings about uploads go to the client
     logging.getLogger("mlplab").propagate = False
-    predictor.values(np.zeros((1, len(predictor.columns))))
+    predictor.values(np.zeros((1, predictor.schema.width)))
     warning = "" if is_local else " Whoever can reach this port can use the model: there is no login."
     print(f"Serving on http://{address}:{port} (Ctrl-C stops it).{warning}", flush=True)
     uvicorn.Server(uvicorn.Config(app, log_level="warning", access_log=False, proxy_headers=False)).run([listener])

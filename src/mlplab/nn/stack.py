@@ -41,22 +41,23 @@ class Stack(nn.Module):
             for own, stacked in zip(module.parameters(), self.members.parameters(), strict=True):
                 own.requires_grad_(stacked.requires_grad)
 
-    def _call(self, tensors: State, *inputs: Tensor) -> Tensor:
-        return functional_call(self.members, tensors, inputs) if tensors else self.members(*inputs)
+    def _call(self, tensors: State, *inputs: Tensor, **flags: bool) -> Tensor:
+        return functional_call(self.members, tensors, inputs, flags) if tensors else self.members(*inputs, **flags)
 
-    def forward(self, *inputs: Tensor) -> Tensor:
+    def forward(self, *inputs: Tensor, **flags: bool) -> Tensor:
         if self.sequential:
-            return torch.stack([self.call_member(member, *own) for member, own in enumerate(zip(*inputs, strict=True))])
-        return torch.vmap(self._call, randomness="different")(self._tensors(), *inputs)
+            by_member = enumerate(zip(*inputs, strict=True))
+            return torch.stack([self.call_member(member, *own, **flags) for member, own in by_member])
+        return torch.vmap(self._call, randomness="different")(self._tensors(), *inputs, **flags)
 
-    def call_member(self, member: int, *inputs: Tensor) -> Tensor:
+    def call_member(self, member: int, *inputs: Tensor, **flags: bool) -> Tensor:
         tensors = {name: tensor[member] for name, tensor in self._tensors().items()}
         if not self.sequential:
-            return self._call(tensors, *inputs)
+            return self._call(tensors, *inputs, **flags)
         buffers = dict(self.members.named_buffers())
         # Copies, or one member's update would spoil what the one before it has kept for its gradient.
         tensors |= {name: tensors[name].clone() for name in buffers}
-        outputs = functional_call(self.originals[member].train(self.training), tensors, inputs)
+        outputs = functional_call(self.originals[member].train(self.training), tensors, inputs, flags)
         for name, buffer in buffers.items():
             buffer[member] = tensors[name].detach()
         return outputs
@@ -90,4 +91,16 @@ def stack_states(states: Sequence[State]) -> State:
     """Join the members' states, undoing `select_member`. A lone one stays as it is."""
     if len(states) == 1:
         return states[0]
+    states = padded(states)
     return {name.replace(".", ".members.", 1): torch.stack([state[name] for state in states]) for name in states[0]}
+
+
+def padded(states: Sequence[State]) -> list[State]:
+    """Give tensors of a fitted length, such as a Lookup's, the longest member's length, by adding zeros."""
+    result = [dict(state) for state in states]
+    for name, first in states[0].items():
+        if any(state[name].shape != first.shape for state in states):
+            longest = nn.utils.rnn.pad_sequence([state[name] for state in states], batch_first=True)
+            for state, own in zip(result, longest, strict=True):
+                state[name] = own
+    return result

@@ -1,80 +1,23 @@
 """Preprocessing of a table's raw rows into features, in operations that export to ONNX."""
 
-from dataclasses import dataclass
 from itertools import accumulate
-from typing import Self, cast
+from typing import cast
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 
+from mlplab.nn.feature_layout import FeatureLayout, register_constants
 from mlplab.nn.scaling import Preprocessor
-from mlplab.tables.schema import Column, Schema
+from mlplab.nn.target_encoding import TargetEncoder, signals_of
+from mlplab.nn.term_scores import TermScores
+from mlplab.tables.schema import Schema
 
 SEARCH_STEPS = 6
 KNOTS = 2**SEARCH_STEPS  # quantiles kept of each numeric column
 SAMPLE_ROWS = 2**16  # enough to estimate the quantiles
 SOFT_LIMIT = 3.0  # in interquartile ranges: how far an outlier can lie from the median
-MAX_ONE_HOT = 100  # a column with more categories is binary-encoded
-CALENDAR_PARTS = 4
 REACH = 3.0  # in training ranges: how far past the data a number is followed before it levels off
-
-
-@dataclass(frozen=True)
-class FeatureLayout:
-    """The order and widths of the features: values, ranks, missing indicators, one-hot and binary encodings."""
-
-    numbers: list[int]  # positions in the raw row, dates included
-    dates: list[int]
-    low_cardinality: list[int]
-    high_cardinality: list[int]
-    sizes: list[int]  # the number of categories of each low-cardinality, then each high-cardinality column
-
-    @classmethod
-    def of(cls, schema: Schema) -> Self:
-        columns = enumerate(schema.inputs)
-        sizes = {index: _cardinality(column) for index, column in columns if column.kind in ("category", "boolean")}
-        low = [index for index, size in sizes.items() if size <= MAX_ONE_HOT]
-        high = [index for index, size in sizes.items() if size > MAX_ONE_HOT]
-        return cls(
-            numbers=[index for index in range(len(schema.inputs)) if index not in sizes],
-            dates=[index for index, column in enumerate(schema.inputs) if column.kind == "date"],
-            low_cardinality=low,
-            high_cardinality=high,
-            sizes=[sizes[index] for index in low + high],
-        )
-
-    @property
-    def values(self) -> int:
-        return len(self.numbers) + CALENDAR_PARTS * len(self.dates)
-
-    @property
-    def slots(self) -> list[int]:
-        """The number of codes of each categorical column: its categories, then unknown, then missing."""
-        return [size + 2 for size in self.sizes]
-
-    @property
-    def one_hot_columns(self) -> list[int]:
-        """The low-cardinality column that each one-hot feature belongs to."""
-        return [column for column, slots in enumerate(self.slots[: len(self.low_cardinality)]) for _ in range(slots)]
-
-    @property
-    def bits(self) -> int:
-        """The width of one high-cardinality column's binary encoding."""
-        return (max(self.slots) - 1).bit_length() if self.high_cardinality else 0
-
-    @property
-    def widths(self) -> list[int]:
-        return [self.values] * 3 + [len(self.one_hot_columns), self.bits * len(self.high_cardinality)]
-
-
-def _cardinality(column: Column) -> int:
-    return 2 if column.kind == "boolean" else len(column.categories)
-
-
-def register_constants(module: nn.Module, **constants: Tensor) -> None:
-    """Register non-persistent buffers, for tensors that follow from the schema and the settings."""
-    for name, constant in constants.items():
-        module.register_buffer(name, constant, persistent=False)
 
 
 def calendar(dates: Tensor) -> Tensor:
@@ -242,13 +185,41 @@ class TableFeatures(Preprocessor):
             self.parts["numbers"] = Numbers(layout, linear)
         if layout.sizes:
             self.parts["categories"] = Categories(layout)
+        self.schema, self.layout = schema, layout
+        self.encoders = nn.ModuleList()  # those that learn from the targets
+        for column, blocks in schema.term_slots.items():
+            self.encoders.extend(
+                TermScores(slots, layout.signals, schema.inputs[column].kind == "text") for slots in blocks
+            )
+        if layout.crosses:
+            self.encoders.append(TargetEncoder(layout, linear))
 
     def fit(self, raw: Tensor) -> None:
         for part in self.parts.values():
             part.fit(raw.double())  # type: ignore[operator]
 
-    def forward(self, raw: Tensor) -> Tensor:
-        features = [part(raw.double()) for part in self.parts.values()]
+    @property
+    def uses_targets(self) -> bool:
+        return len(self.encoders) > 0
+
+    def cross_fit(self, raw: Tensor, targets: Tensor, inner_folds: np.ndarray, is_fitted: bool = False) -> Tensor:
+        """Fit the encoders, unless they are fitted, and return their features of these training rows, out of fold."""
+        rows = raw.double(), signals_of(targets, self.schema, self.layout.signals), inner_folds
+        encoders = cast(list[TermScores | TargetEncoder], self.encoders)
+        return torch.cat(
+            [each.out_of_fold(*rows) if is_fitted else each.fit(*rows, self._base) for each in encoders], 1
+        )
+
+    def _base(self, raw: Tensor) -> Tensor:
+        """Return the features of a model with a curve for each number and a level for each category."""
+        features = torch.cat([raw.new_zeros(len(raw), 0).float(), *(part(raw) for part in self.parts.values())], 1)
+        ranks = features[:, self.layout.values : 2 * self.layout.values]
+        return torch.cat([features, *((ranks - kink).relu() for kink in (-0.6, -0.2, 0.2, 0.6))], 1)
+
+    def forward(self, raw: Tensor, out_of_fold: Tensor | None = None) -> Tensor:
+        raw = raw.double()
+        features = [part(raw) for part in self.parts.values()]
+        features += [encoder(raw) for encoder in self.encoders] if out_of_fold is None else [out_of_fold]
         if self.unclipped:
-            features.append(cast(Numbers, self.parts["numbers"]).unclipped(raw.double()))
+            features.append(cast(Numbers, self.parts["numbers"]).unclipped(raw))
         return torch.cat(features, 1)

@@ -7,8 +7,8 @@ from torch import Tensor, nn
 
 from mlplab.errors import UserError
 from mlplab.nn.dropout import keep_mask
+from mlplab.nn.feature_layout import FeatureLayout, register_constants
 from mlplab.nn.mlp import MLP
-from mlplab.nn.table_features import FeatureLayout, register_constants
 from mlplab.nn.trend import Trend
 from mlplab.tables.schema import Schema
 
@@ -47,8 +47,8 @@ class PiecewiseLinear(nn.Module):
         register_constants(self, edges=steps - bins / 2, means=1 - (steps + 0.5) / bins)
 
     def forward(self, ranks: Tensor) -> Tensor:  # (numbers, rows) -> (numbers, curves, rows)
-        filled = ((ranks * (len(self.edges) / 2))[:, None] - self.edges.to(ranks.dtype)).clamp(0, 1)
-        curves = torch.bmm(self.rises, filled)
+        filled = (ranks * (len(self.edges) / 2))[:, None] - self.edges.to(ranks.dtype)
+        curves = torch.bmm(self.rises, filled.clamp_min_(0).clamp_max_(1))
         return curves - (self.rises * self.means.T).sum(2, keepdim=True).to(curves.dtype)
 
 
@@ -73,6 +73,7 @@ class Embeddings(nn.Module):
 class TableMLP(MLP):
     """An MLP on `TableFeatures`, with dropout of whole columns that decays from `input_dropout` to zero.
 
+    Without `encodings` it ignores the target encodings, unless a column has no other features.
     Where the features end with unclipped numbers, a straight `Trend` in those is added to its outputs.
     """
 
@@ -87,6 +88,7 @@ class TableMLP(MLP):
         bins: int = 16,
         curves: int = 2,
         embedding: int = 8,
+        encodings: bool = True,
         input_dropout: float = 0.0,
         fade: float = 1.0,
         **settings: Any,
@@ -95,15 +97,17 @@ class TableMLP(MLP):
         unclipped = inputs - sum(layout.widths)
         if unclipped not in (0, len(layout.numbers)):
             raise UserError("model=table needs the features of dataset=table. Use model=mlp with this dataset.")
-        values, ranks, indicators, one_hot, bits = layout.widths
+        values, ranks, indicators, one_hot, bits, scores, by_target = layout.widths
+        self.takes_encodings = encodings or bool(layout.encoded_only)
         encoded = values * (2 + curves) + one_hot + embedding * len(layout.high_cardinality)
+        encoded += scores + by_target * self.takes_encodings
         super().__init__(encoded + indicators, outputs, **settings)
-        self.widths = (values, ranks, indicators + one_hot, bits, unclipped)
+        self.widths = (values, ranks, indicators + one_hot, bits, scores, by_target, unclipped)
         self.trend = Trend([at in layout.dates for at in layout.numbers], outputs) if unclipped else None
         self.prepare = self._fit_trend if unclipped else None
         self.input_dropout, self.fade = input_dropout, fade
         self.curves = PiecewiseLinear(values, bins, curves) if values else None
-        self.embeddings = Embeddings(layout, embedding) if bits else None
+        self.embeddings = Embeddings(layout, embedding) if bits and embedding else None
         self.scales = nn.Parameter(torch.ones(encoded + indicators))  # learned feature selection
         self.register_buffer("progress", torch.zeros(()))
         self.output = Dense.replacing(self.output)
@@ -116,7 +120,7 @@ class TableMLP(MLP):
             nn.init.zeros_(self.output.weight)
 
     def _fit_trend(self, features: Tensor, targets: Tensor) -> None:
-        _, _, indicators, _, unclipped = features.split(self.widths, 1)
+        _, _, indicators, *_, unclipped = features.split(self.widths, 1)
         assert self.trend
         self.trend.fit(unclipped, indicators, targets)
 
@@ -146,8 +150,10 @@ class TableMLP(MLP):
 
     def encode(self, features: Tensor) -> Tensor:
         # Rows are the last axis in here, so that every operation reads contiguous memory.
-        values, ranks, indicators, bits, _ = features.T.contiguous().split(self.widths)
-        parts = [self._drop_columns(indicators, indicators)]
+        values, ranks, indicators, bits, scores, encodings, _ = features.T.contiguous().split(self.widths)
+        if self.takes_encodings and len(encodings):
+            indicators = torch.cat([indicators, encodings])
+        parts = [self._drop_columns(indicators, indicators), *([scores] if len(scores) else [])]
         if self.curves is not None:
             curves = self.curves(ranks)
             numbers = torch.cat([torch.stack([values, ranks * 3**0.5], 1).to(curves.dtype), curves], 1)

@@ -12,6 +12,7 @@ BUILT_IN = {
     "mlplab.nn.scaling": ("Scaler",),
     "mlplab.nn.table_features": ("TableFeatures",),
     "mlplab.nn.table_mlp": ("TableMLP",),
+    "mlplab.nn.network_ensemble": ("MLPEnsemble", "TableEnsemble"),
     "mlplab.nn.forecasting": ("Forecaster", "WindowScaler"),
     "mlplab.nn.heads": ("BinaryHead", "MulticlassHead", "MultilabelHead", "RegressionHead"),
     "mlplab.nn.metrics": (

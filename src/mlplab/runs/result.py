@@ -23,9 +23,8 @@ class RunResult:
     test: Scores = field(default_factory=dict)
     references: dict[str, Scores] = field(default_factory=dict)  # what the dataset sets beside the test scores
     scored_rows: dict[str, int] = field(default_factory=dict)  # how many rows `val` and `test` rest on
-    missed_classes: dict[str, dict[str, int]] = field(
-        default_factory=dict
-    )  # their validation `rows`, and those `found`
+    missed_classes: dict[str, dict[str, int]] = field(default_factory=dict)  # their `rows`, and those `found`
+    networks: list[dict[str, Any]] = field(default_factory=list)  # an ensemble's: `name`, `weight`, `loss`, `settings`
     temperature: float | None = None  # if calibration changed it
     threshold: dict[str, Any] = field(default_factory=dict)  # binary tasks: the choice, and the table it was made from
     parameters: int = 0

@@ -101,6 +101,8 @@ class Sweep:
                 jobs.append(PlannedJob(overrides, command_line, RunFolder(path), None, str(error)))
             else:
                 _refuse_several_processes(config, self.launcher)
+                if config.budget:
+                    raise UserError("budget is for one run, which has the machine to itself. Drop it, or drop -m.")
                 jobs.append(PlannedJob(overrides, command_line, RunFolder(path), config))
         if len({job.folder for job in jobs}) < len(jobs):
             raise UserError("hydra.sweep.subdir gives several jobs one folder. Put ${hydra.job.num} in it.")

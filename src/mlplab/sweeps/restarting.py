@@ -15,10 +15,13 @@ from mlplab.runs.settings import FILE_KEYS, spelled
 from mlplab.sweeps.planning import PlannedJob, key_without
 
 Identity = tuple[str, str | None]
+NEWER_KEYS = ("budget", "rounds", "dataset.texts", "model.encodings", "callbacks.checkpoint.min_seconds")
 
 
 def identity(config: Config, data_hash: str | None) -> Identity:
-    return key_without(config, "speed", "report", "search", "logger", "groups.logger", *FILE_KEYS), data_hash
+    return key_without(
+        config, "speed", "report", "search", "logger", "groups.logger", *NEWER_KEYS, *FILE_KEYS
+    ), data_hash
 
 
 def _stored_identity(folder: RunFolder) -> Identity:
@@ -32,6 +35,7 @@ def earlier_defaults(sweep: RunFolder) -> list[str]:
             if folder.read_result().format_version == 1:
                 config = load_config(folder)
                 table = ["+dataset.format_1=true"] if "format_1" in config.dataset.arguments else []
+                table += [f"loss.blend={config.loss.arguments['blend']}"] if "blend" in config.loss.arguments else []
                 return [f"calibrate={spelled(config.calibrate)}", *table]
     return []
 

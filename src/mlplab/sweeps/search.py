@@ -12,12 +12,15 @@ from typing import Any
 from omegaconf import OmegaConf
 
 from mlplab.analysis.comparison import load_run
+from mlplab.analysis.wording import score_table
 from mlplab.config.arguments import key_of
 from mlplab.config.checks import validate
 from mlplab.config.schema import SearchConfig
 from mlplab.errors import UserError
+from mlplab.plurals import counted
 from mlplab.runs.folder import RunFolder
 from mlplab.runs.settings import FILE_KEYS, flatten
+from mlplab.summary import print_table, shown
 from mlplab.sweeps.display import note, print_results, progress_bar, restart_hint
 from mlplab.sweeps.engine import Engine, Failure, Task, ended_tasks
 from mlplab.sweeps.launching import load_data
@@ -26,6 +29,8 @@ from mlplab.sweeps.restarting import identity, record_refusal, record_unfinished
 from mlplab.sweeps.space import Space
 from mlplab.sweeps.stacking import JobGroup, fixed_threads
 from mlplab.sweeps.study import Study, damaged, plain_storage_errors
+
+JOINABLE = ("mlplab.nn.mlp.MLP", "mlplab.nn.table_mlp.TableMLP", "mlplab.nn.network_ensemble.TableEnsemble")
 
 
 def run_search(sweep: Sweep, arguments: Sequence[str], launcher: Any) -> None:
@@ -69,6 +74,8 @@ class Search:
     def of(cls, sweep: Sweep, engine: Engine, base_job: PlannedJob, from_user: Space) -> "Search":
         if not (base_job.size and all(val for _, val in base_job.size.split_rows)):
             raise UserError("A search selects on validation rows, and there are none. Raise dataset.val_size.")
+        if sweep.config.search.ensemble and base_job.config.model.import_path not in JOINABLE:
+            raise UserError("search.ensemble joins networks of model=mlp, table or table_ensemble. Leave it out.")
         open_keys = flatten(base_job.config.to_dict()).keys() - set(map(key_of, base_job.overrides))
         default = sweep.parse([line for line in sweep.config.search.space if key_of(line) in open_keys])
         space = from_user if from_user.ranges else Space(default)
@@ -162,3 +169,15 @@ class Search:
         own = self._with_current_files(overrides[best.folder])
         command = shlex.join([*program, *self.sweep.command_line.config_arguments(), *own, *pinned])
         print(f"The best run is {comparison.name(best)}. To train it again:\n{command}")
+        if self.sweep.config.search.ensemble:
+            self._print_ensemble([run.folder for row in comparison.rankings[0].rows for run in row.runs])
+
+    def _print_ensemble(self, trials: Sequence[RunFolder]) -> None:
+        from mlplab.sweeps.ensembling import save_ensemble
+
+        folder = RunFolder(self.sweep.folder.path / "ensemble")
+        result = save_ensemble([trial for trial in trials if trial.model.is_dir()], folder)
+        used = sum(network["weight"] > 0 for network in result.networks)
+        print(f"\nAn ensemble of {counted(used, 'network')} from the trials:")
+        print_table(score_table(result))
+        print(f"Run folder: {shown(folder)}")

@@ -10,7 +10,7 @@ import numpy as np
 import polars as pl
 
 from mlplab.errors import UserError
-from mlplab.tables import dates, durations, numbers, zones
+from mlplab.tables import dates, durations, numbers, terms, zones
 from mlplab.tables.categories import PLAIN_NUMBER, TRUTH_BY_KEY, Key, code_maps, key
 from mlplab.tables.cells import NO_NUMBER, as_text, bad_cell, tidy, without_words
 from mlplab.tables.names import listed, match_names
@@ -46,7 +46,19 @@ def encode_inputs(schema: Schema, frame: pl.DataFrame, notation: Notation | None
         if column.kind in ("category", "boolean") and (unseen := values[:, at] == UNSEEN).any():
             values[unseen, at] = len(column.categories) if column.kind == "category" else np.nan
             unknown[column.name] = int(unseen.sum())
-    return Encoded(values, unknown, outside)
+    return Encoded(with_terms(schema, frame, values), unknown, outside)
+
+
+def with_terms(schema: Schema, frame: pl.DataFrame, values: np.ndarray) -> np.ndarray:
+    """Add the slots of the texts' terms to the columns' own values."""
+    if not schema.term_slots:
+        return values
+    raw = np.empty((len(values), schema.width))
+    raw[:, : values.shape[1]] = values
+    for at, blocks in schema.term_slots.items():
+        column = schema.inputs[at]
+        terms.fill_slots(column, select(frame, [column])[0], raw[:, blocks[0].start : blocks[-1].stop])
+    return raw
 
 
 def count_outside(columns: Sequence[Column], values: np.ndarray) -> dict[str, int]:
@@ -95,6 +107,8 @@ def _encode_with_infinities(columns: Sequence[Column], frame: pl.DataFrame, nota
     position = {column.name: at for at, column in enumerate(columns)}
     for column, cells in of_kind("category", "boolean").items():
         values[:, position[column.name]] = codes(column, cells)
+    for column, cells in of_kind("text", "sparse").items():
+        values[:, position[column.name]] = terms.lengths(cells)
     for column, read in _number_columns(of_kind("number"), notation):
         values[:, position[column.name]] = read.to_numpy()
     for column, days in _date_columns(moments := of_kind("date"), notation):

@@ -21,7 +21,7 @@ def infer_column(cells: pl.Series, options: ReadOptions, kind: Kind | None) -> C
     newer = options.date_format is None and dates.has_newer_form(cells)
     if (kind == "date" or (kind is None and not newer)) and (column := as_date(cells, options, kind is not None)):
         return column
-    return as_labels(cells, kind, as_written=False)
+    return as_labels(cells, kind, format_1=True)
 
 
 def id_reason(name: str, filled: np.ndarray, rows: int) -> str | None:

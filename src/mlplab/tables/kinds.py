@@ -1,4 +1,4 @@
-"""Inference of a column's kind: number, duration, category, boolean, date, id or free text."""
+"""Inference of a column's kind: number, duration, category, boolean, date, text or id."""
 
 import re
 import shlex
@@ -27,6 +27,7 @@ from mlplab.tables.schema import Column, Kind
 FEW = 10  # with at most this many distinct numbers, a word among them makes the column a category
 MOST = 0.9
 SAMPLE_ROWS = 2000
+WORD_BREAK = r" |[\p{Han}\p{Hiragana}\p{Katakana}]{2}|\p{Thai}{5}"
 UNUSUAL_NUMBER = r"""^[ '"=]*(?:0[0-9]|\+[0-9]|[0-9]{16}|[0-9]+[eE][0-9])|[.,][0-9]+0[ '"]*$"""  # not its shortest form
 
 
@@ -43,6 +44,8 @@ def infer_column(
     cells: pl.Series, options: ReadOptions, kind: Kind | None = None, typed: bool = False
 ) -> Column | Unused:
     """Infer the column, or read it as `kind`. `typed` says that its source has types, which are then believed."""
+    if kind in ("text", "sparse"):
+        return Column(cells.name, kind)
     if kind is None and isinstance(cells.dtype, pl.Categorical | pl.Enum):
         return as_labels(cells)
     if kind is None and are_compact_dates(cells) and (column := as_date(cells, options)):
@@ -131,16 +134,22 @@ def are_compact_dates(cells: pl.Series) -> bool:
     return len(text) > 2 and text.str.contains(dates.COMPACT).all()
 
 
-def as_labels(cells: pl.Series, kind: Kind | None = None, as_written: bool = True) -> Column | Unused:
-    """Read the cells as booleans or categories, unless they are ids or prose."""
+def as_labels(cells: pl.Series, kind: Kind | None = None, format_1: bool = False) -> Column | Unused:
+    """Read the cells as booleans, text or categories, unless they are ids. Format 1 left text out."""
     name, spellings = cells.name, spelling_counts(cells)
     if kind in (None, "boolean") and (column := as_boolean(name, spellings, forced=kind is not None)):
         return replace(column, aliases=aliases(spellings.head(20), column.words))
-    if kind is None and (unused := _as_unusable_text(name, spellings)):
-        return unused
+    different, filled = spellings.height, int(spellings["count"].sum())
+    if kind is None and different >= FEW:
+        if format_1 and 2 * different > filled and _is_prose(spellings, r" |\p{Han}{2}", 3):
+            return Unused(name, "free text", "is prose or names")
+        if not format_1 and different > min(filled / 2, limits.CATEGORIES) and _is_prose(spellings, WORD_BREAK, 2):
+            return Column(name, "text")
+        if different > MOST * filled:
+            return Unused(name, "id", "differs from row to row")
     # The vocabulary is narrowed later; this only saves work on a long tail.
-    spellings = spellings.head(20 * limits.CATEGORIES)
-    as_written = as_written and spelling_matters(spellings)
+    spellings = spellings.head(20 * limits.CATEGORIES if format_1 else 2 * limits.VOCABULARY)
+    as_written = not format_1 and spelling_matters(spellings)
     categories = in_order(count_categories(spellings, as_written))
     return Column(name, "category", categories, aliases=aliases(spellings, categories), as_written=as_written)
 
@@ -250,12 +259,6 @@ def _blank_words(text: pl.Series, unparsed: pl.Series, kind: str, forced: bool) 
     return tuple(words)
 
 
-def _as_unusable_text(name: str, spellings: pl.DataFrame) -> Unused | None:
-    different, filled = spellings.height, spellings["count"].sum()
-    if different < FEW or different <= 0.5 * float(filled):
-        return None
+def _is_prose(spellings: pl.DataFrame, word_break: str, breaks: int) -> bool:
     sample = spellings["text"].head(1000)
-    is_prose = (sample.str.count_matches(r" |\p{Han}{2}") >= 3).sum() > len(sample) / 2
-    if is_prose:
-        return Unused(name, "free text", "is prose or names")
-    return Unused(name, "id", "differs from row to row") if different > MOST * float(filled) else None
+    return (sample.str.count_matches(word_break) >= breaks).sum() > len(sample) / 2

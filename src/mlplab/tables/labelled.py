@@ -7,10 +7,10 @@ import numpy as np
 import polars as pl
 
 from mlplab.errors import UserError
-from mlplab.tables import durations, format_1, ids, limits, zones
+from mlplab.tables import durations, format_1, ids, limits, terms, zones
 from mlplab.tables.categories import code_maps, key
 from mlplab.tables.cells import as_text
-from mlplab.tables.encoding import UNSEEN, codes, encode_inputs, encode_targets
+from mlplab.tables.encoding import UNSEEN, codes, encode_inputs, encode_targets, with_terms
 from mlplab.tables.kinds import Unused, infer_column
 from mlplab.tables.names import find_column, find_columns, listed, match_names
 from mlplab.tables.notation import Notation
@@ -19,7 +19,8 @@ from mlplab.tables.options import ReadOptions
 from mlplab.tables.schema import Column, Kind, Schema
 from mlplab.tables.targets import infer_targets
 
-SETTINGS = {"number": "numbers", "category": "categories", "boolean": "booleans", "date": "dates"}
+SETTINGS = {"number": "numbers", "category": "categories", "boolean": "booleans", "date": "dates", "text": "texts"}
+MAX_DISTINCT = 0.8  # of a column's rows, for its values to count as repeating
 MIN_COUNT = 2  # a category needs this many rows to get its own code
 
 
@@ -79,7 +80,11 @@ def label_table(frame: pl.DataFrame, choices: Choices, options: ReadOptions | No
     for at, column in enumerate(candidates):
         name, own = column.name, values[:, at]
         filled = own[~np.isnan(own)]
-        if name not in kinds and (verdict := _unusable(column, filled, frame, name in indexes, choices)):
+        if (
+            name not in kinds
+            and column.kind != "text"
+            and (verdict := _unusable(column, filled, frame, name in indexes, choices))
+        ):
             unused[name] = verdict
             continue
         if name not in kinds and name != choices.time and _is_plain(column) and ids.may_be_id(name, filled):
@@ -92,15 +97,17 @@ def label_table(frame: pl.DataFrame, choices: Choices, options: ReadOptions | No
         if verdict.kind == "id" and name not in indexes and (read := plain_numbers(frame[name])) is not None:
             suspects[name] = read.to_numpy()
     doubtful = tuple(name for name, own in suspects.items() if ids.predicts(own, targets, found.task != "regression"))
+    texts = [column.name for column in inputs if column.kind in ("text", "sparse")]
+    slots = {name: terms.count_slots(frame[name], len(texts)) for name in texts}
+    inputs = [replace(column, slots=slots.get(column.name, ())) for column in inputs]
     schema = Schema(
         tuple(inputs), tuple(map(notation.remember, found.columns, targets.T)), file_columns=tuple(frame.columns)
     )
     left_out = tuple(unused[name] for name in frame.columns if name in unused and name not in names)
     clocks = [column.name for column in (*schema.targets, *inputs) if column.clock == durations.HOURS]
     two_readings = tuple(name for name in clocks if not choices.clock and durations.has_two_readings(frame[name]))
-    return LabelledTable(
-        schema, found.task, found.reason, left_out, values[:, : len(inputs)], targets, blanked, doubtful, two_readings
-    )
+    raw = with_terms(schema, frame, values[:, : len(inputs)])
+    return LabelledTable(schema, found.task, found.reason, left_out, raw, targets, blanked, doubtful, two_readings)
 
 
 def _on_clock(column: Column, choices: Choices) -> Column:
@@ -110,7 +117,7 @@ def _on_clock(column: Column, choices: Choices) -> Column:
 
 
 def _infer(cells: pl.Series, options: ReadOptions, kind: Kind | None, typed: bool, choices: Choices) -> Column | Unused:
-    if cells.dtype.is_nested() or cells.dtype in (pl.Binary, pl.Object):
+    if (cells.dtype.is_nested() and kind != "sparse") or cells.dtype in (pl.Binary, pl.Object):
         return Unused(cells.name, "other", "holds lists, records or bytes")
     if choices.format_1:
         return format_1.infer_column(cells, options, kind)
@@ -160,7 +167,9 @@ def find_targets(wanted: tuple[str, ...], columns: list[str]) -> list[str]:
     return find_columns(wanted, columns, "dataset.target")
 
 
-def narrow_vocabularies(schema: Schema, inputs: np.ndarray, counted: np.ndarray) -> Schema:
+def narrow_vocabularies(
+    schema: Schema, inputs: np.ndarray, counted: np.ndarray, most: int = limits.VOCABULARY
+) -> Schema:
     """Keep only the categories that recur in the `counted` rows, and recode `inputs` in place to match.
 
     The rare ones then share the code of unknown categories, so that the network learns it.
@@ -172,7 +181,7 @@ def narrow_vocabularies(schema: Schema, inputs: np.ndarray, counted: np.ndarray)
         size = len(column.categories)
         cells = np.nan_to_num(inputs[:, at], nan=size + 1).astype(np.int64)
         counts = np.bincount(cells[counted], minlength=size)[:size]
-        commonest = np.argsort(-counts, kind="stable")[: limits.CATEGORIES]
+        commonest = np.argsort(-counts, kind="stable")[:most]
         kept = np.sort(commonest[counts[commonest] >= min(MIN_COUNT, counts.max(initial=0))])
         if column.as_written:  # a rare 2.1 stays, or it would be matched to 2.10
             by_key = code_maps(column.categories)[1]
@@ -186,10 +195,22 @@ def narrow_vocabularies(schema: Schema, inputs: np.ndarray, counted: np.ndarray)
     return replace(schema, inputs=tuple(columns))
 
 
+def mark_repeating(schema: Schema, inputs: np.ndarray, counted: np.ndarray) -> Schema:
+    """Mark the categories, and the numbers whose values recur in the `counted` rows. A date will not come again."""
+
+    def repeats(at: int, column: Column) -> bool:
+        if column.kind == "number":
+            return pl.Series(inputs[counted, at]).n_unique() <= MAX_DISTINCT * len(counted)
+        return column.kind in ("category", "boolean")
+
+    columns = (replace(column, repeats=repeats(at, column)) for at, column in enumerate(schema.inputs))
+    return replace(schema, inputs=tuple(columns))
+
+
 def _find_kinds(kinds: Mapping[Kind, tuple[str, ...]], columns: list[str]) -> dict[str, Kind]:
     found: dict[str, Kind] = {}
     for kind, wanted in kinds.items():
-        for name in find_columns(wanted, columns, f"dataset.{SETTINGS[kind]}"):
+        for name in find_columns(wanted, columns, f"dataset.{SETTINGS.get(kind)}"):
             if found.setdefault(name, kind) != kind:
                 raise UserError(f"{name!r} is in both dataset.{SETTINGS[found[name]]} and dataset.{SETTINGS[kind]}.")
     return found

@@ -10,7 +10,8 @@ from mlplab.memory import total_memory
 ROWS = 50_000_000
 COLUMNS = 20_000
 CLASSES = 2_000
-CATEGORIES = 1_000  # per input column; rarer ones share the code of unknown categories
+CATEGORIES = 1_000  # an input with more gets only a target encoding
+VOCABULARY = 500_000  # categories of one input; rarer ones share the code of unknown categories
 LINE_CHARACTERS = 2**24
 BYTES_PER_CELL = 48  # at the peak of reading, encoding and training
 BYTES_PER_CHARACTER = 3  # the same, for long text

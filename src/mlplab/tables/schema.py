@@ -6,12 +6,12 @@ from dataclasses import asdict, dataclass
 from functools import cached_property
 from typing import Any, Literal, Self
 
-Kind = Literal["number", "category", "boolean", "date"]
+Kind = Literal["number", "category", "boolean", "date", "text", "sparse"]
 
 
 @dataclass(frozen=True)
 class Column:
-    """One column of the user's table, encoded as one value: a number, a category code or a date."""
+    """One column of the user's table, encoded as one value: a number, a category code, a date or a text's length."""
 
     name: str
     kind: Kind = "number"
@@ -30,10 +30,12 @@ class Column:
     in_thousands: bool = False  # its numbers were whole and reached 1000
     usual_percent: float = 0.0  # the median absolute value of its percentages
     bounds: tuple[float, ...] = ()  # past these, a number or date is well outside its training range
+    repeats: bool = False  # its values recur in the training rows, so it may get a target encoding
+    slots: tuple[int, ...] = ()  # how many words, then character n-grams, of a text the raw row holds (see `terms`)
 
     @classmethod
     def from_json(cls, stored: Mapping[str, Any]) -> Self:
-        lists = ("categories", "words", "aliases", "blanks", "bounds")
+        lists = ("slots", "categories", "words", "aliases", "blanks", "bounds")
         return cls(**{**stored, **{key: tuple(stored.get(key, ())) for key in lists}})
 
 
@@ -70,6 +72,24 @@ class Schema:
     def classes(self) -> tuple[str, ...]:
         """The labels in the order of their codes; empty for a numeric target. Of two, the second is the positive."""
         return self.targets[0].categories
+
+    @cached_property
+    def term_slots(self) -> dict[int, list[slice]]:
+        """Where each text's terms lie in a raw row, after the columns' own values. The keys are their positions."""
+        blocks, end = dict[int, list[slice]](), len(self.inputs)
+        for at, column in enumerate(self.inputs):
+            for size in column.slots:
+                blocks.setdefault(at, []).append(slice(end, end := end + size))
+        return blocks
+
+    @cached_property
+    def width(self) -> int:
+        """The number of values in a raw row."""
+        return len(self.inputs) + sum(sum(column.slots) for column in self.inputs)
+
+    def slots_of(self, at: int) -> list[int]:
+        """List all the places in a raw row that an input fills."""
+        return [at, *(slot for block in self.term_slots.get(at, ()) for slot in range(block.start, block.stop))]
 
     @cached_property
     def json_text(self) -> str:

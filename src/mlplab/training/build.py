@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any, cast
 from lightning.pytorch import Callback, Trainer
 from lightning.pytorch.plugins.environments import ClusterEnvironment, LightningEnvironment
 
+from mlplab.config.arguments import key_of
 from mlplab.config.composing import CommandLine
 from mlplab.config.schema import Config, DatasetConfig, SpeedConfig
 from mlplab.data.base import DataModule
@@ -46,7 +47,19 @@ def infer_config(
         config, rows = command_line.with_defaults(implied).compose(), data.rows
         data = build_data(config.dataset)
         data.rows = rows
-    return config, data
+    return _without_own_settings(config, command_line.overrides), data
+
+
+def _without_own_settings(config: Config, overrides: Sequence[str]) -> Config:
+    """Make a typed `model.KEY` hold for every network of an ensemble, but one for which it was typed too."""
+    typed = set(map(key_of, overrides))
+    if not config.model.is_from("mlplab") or not (networks := config.model.arguments.get("networks")):
+        return config
+    for name, own in networks.items():
+        for key in list(own or ()):
+            if f"model.{key}" in typed and not typed & {f"model.networks.{name}.{key}", "model.networks"}:
+                del own[key]
+    return config.model_copy(update={"model": config.model.model_copy(update={"networks": networks})})
 
 
 def build_datamodules(jobs: Sequence[Job]) -> list[DataModule]:

@@ -2,13 +2,14 @@
 
 import io
 import pickle
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import torch
 from lightning.pytorch.plugins.io import TorchCheckpointIO
+from torch import nn
 from torch.utils.serialization import config as serialization_config
 
 from mlplab.errors import UserError
@@ -17,6 +18,7 @@ from mlplab.nn.stack import State, select_member, stack_states
 from mlplab.runs import atomic
 from mlplab.runs.migrations import migrate_checkpoint
 from mlplab.training.ensemble import preprocessing_state
+from mlplab.training.hyperparameters import to_plain
 
 Checkpoint = dict[str, Any]
 BEST_WEIGHTS, RUN_STATE = "BestWeights", "RunState"  # those callbacks' keys in a checkpoint
@@ -85,10 +87,14 @@ def best_checkpoint(last: Checkpoint) -> Checkpoint:
     }
 
 
-def store_calibration(path: Path, model: Model) -> None:
-    """Give a checkpoint the model's temperature and threshold, so that the two predict alike."""
-    preprocessing = stack_states(list(map(preprocessing_state, model.members)))
-    write_checkpoint(path, read_checkpoint(path) | {"preprocessing": preprocessing})
+def store_model(path: Path, model: Model, losses: Sequence[nn.Module]) -> None:
+    """Give a checkpoint the final model's networks, temperature and threshold, so that the two predict alike."""
+    checkpoint, pairs = read_checkpoint(path), zip(model.members, losses, strict=True)
+    states = [nn.ModuleDict({"network": member.network, "loss": loss}).state_dict() for member, loss in pairs]
+    checkpoint["state_dict"] = stack_states(states)
+    checkpoint["preprocessing"] = stack_states(list(map(preprocessing_state, model.members)))
+    checkpoint["hyper_parameters"]["network"] = to_plain(model.blueprint.network)
+    write_checkpoint(path, checkpoint)
 
 
 def run_checkpoint(whole: Checkpoint, run: int) -> Checkpoint:

@@ -88,7 +88,7 @@ class Ensemble:
         ]
         for loss, fold in zip(self.losses, folds, strict=True):
             learned = copy.deepcopy(loss.state_dict())
-            _prepare_loss(loss, fold)  # what it keeps in plain attributes is in no checkpoint
+            prepare_loss(loss, fold)  # what it keeps in plain attributes is in no checkpoint
             loss.load_state_dict(learned)
         return PreparedData(self.blueprint.preprocessor, folds, self.seeds)
 
@@ -100,7 +100,7 @@ class Ensemble:
             for member, loss, seed, fold in zip(self.members, self.losses, self.seeds, data.folds, strict=True):
                 member.preprocessor, member.head = fold.preprocessor, fold.head
                 seed_globally(derive_seed("prepare", seed))
-                _prepare_loss(loss, fold)
+                prepare_loss(loss, fold)
                 if callable(prepare := getattr(member.network, "prepare", None)):
                     prepare(*fold.train.sample(seed))
         schema = with_bounds(self.blueprint.schema, data.folds[0])
@@ -153,7 +153,7 @@ def preprocessing_state(member: Member | Fold) -> State:
     return preprocessing(member).state_dict()
 
 
-def _prepare_loss(loss: nn.Module, fold: Fold) -> None:
+def prepare_loss(loss: nn.Module, fold: Fold) -> None:
     if callable(prepare := getattr(loss, "prepare", None)):
         prepare(fold.train.encoded_targets())
 

@@ -2,11 +2,13 @@
 
 import math
 import statistics
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, Self, cast
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
 from mlplab.config.schema import Config, ThresholdConfig
 from mlplab.data.base import DataModule
@@ -15,11 +17,11 @@ from mlplab.inference.calibration import fit_temperature
 from mlplab.inference.threshold import Aim, choose
 from mlplab.nn import metrics
 from mlplab.nn.heads import BinaryHead, ClassHead, Outcome
-from mlplab.nn.model import Member, Model, average, in_chunks
-from mlplab.runs.result import MIN_SCORED_ROWS, Scores, defined
-from mlplab.training.callbacks.best_weights import MemberState
+from mlplab.nn.model import Blueprint, Member, Model, average, in_chunks
+from mlplab.nn.stack import State
+from mlplab.runs.result import MIN_SCORED_ROWS, RunResult, Scores, defined
 from mlplab.training.module import MLPModule
-from mlplab.training.scoring import score
+from mlplab.training.scoring import Metrics, score
 
 CONSTANT = "constant"  # the reference that always predicts the classes' shares
 RARE_SHARE = 0.8  # of the rows that a class would have if all were equally common
@@ -27,14 +29,29 @@ MISSED_RECALL = 0.1
 MIN_CLASS_ROWS = 5  # among more than two classes, a smaller one is missed by luck
 
 
+@dataclass
 class BestModel:
     """One run's members with their best weights, and their outputs on their own validation rows."""
 
-    def __init__(self, module: MLPModule, run: range, states: Sequence[MemberState], folds: Sequence[Fold]) -> None:
-        self.members, self.losses = zip(*(module.ensemble.extract(at, states[at].weights) for at in run), strict=True)
-        self.model, self.metrics = Model(module.ensemble.blueprint, self.members), module.metrics
-        self.folds = [folds[at] for at in run]
-        self.val_outputs = [_outputs(member, fold.val) for member, fold in zip(self.members, self.folds, strict=True)]
+    blueprint: Blueprint
+    members: Sequence[Member]
+    losses: Sequence[nn.Module]
+    folds: Sequence[Fold]
+    metrics: Metrics
+
+    @classmethod
+    def of(cls, module: MLPModule, weights: Mapping[int, State], folds: Sequence[Fold]) -> Self:
+        """Take these members of the module, by their places in it."""
+        members, losses = zip(*(module.ensemble.extract(at, own) for at, own in weights.items()), strict=True)
+        return cls(module.ensemble.blueprint, members, losses, [folds[at] for at in weights], module.metrics)
+
+    @cached_property
+    def model(self) -> Model:
+        return Model(self.blueprint, self.members)
+
+    @cached_property
+    def val_outputs(self) -> list[Tensor]:
+        return [_outputs(member, fold.val) for member, fold in zip(self.members, self.folds, strict=True)]
 
     @torch.no_grad()
     def score(self, outputs: dict[int, Tensor], targets: Tensor) -> tuple[Scores, Outcome]:
@@ -51,6 +68,14 @@ def _outputs(member: Member, subset: Subset) -> Tensor:
     return in_chunks(lambda indices: member.outputs(subset.rows.inputs.index_select(0, indices)), subset.indices)
 
 
+def evaluate(best: BestModel, data: DataModule, result: RunResult) -> None:
+    """Write the final model's scores into its result. This is the one use of the test rows."""
+    result.val, result.val_spread = validate(best)
+    result.test, result.references = test(best, data)
+    result.scored_rows, result.missed_classes = scored_rows(best), missed_classes(best)
+    result.parameters = sum(parameter.numel() for parameter in best.members[0].network.parameters())
+
+
 def calibrate(best: BestModel, config: Config) -> tuple[float | None, dict[str, Any]]:
     """Set one temperature and one threshold for all members, from rows that each did not train on."""
     outputs, targets = torch.cat(best.val_outputs), torch.cat([fold.val.raw_targets() for fold in best.folds])
@@ -58,13 +83,13 @@ def calibrate(best: BestModel, config: Config) -> tuple[float | None, dict[str, 
     if isinstance(heads[0], ClassHead) and config.calibrate and len(outputs):
         temperature = fit_temperature(outputs, heads[0].encode(targets))
         for head in heads:
-            head.temperature.fill_(temperature)
+            cast(ClassHead, head).temperature.fill_(temperature)
     if isinstance(heads[0], BinaryHead):
         setting = config.threshold.model_dump() if isinstance(config.threshold, ThresholdConfig) else config.threshold
         positive = best.model.blueprint.schema.classes[1]
         chosen = choose(Aim.of(setting), heads[0](outputs)[:, 1].numpy(), (targets[:, 0] == 1).numpy(), positive)
         for head in heads:
-            head.threshold.fill_(chosen.value)
+            cast(BinaryHead, head).threshold.fill_(chosen.value)
         choice = chosen.to_json()
     return None if temperature == 1 else temperature, choice
 

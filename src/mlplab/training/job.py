@@ -1,7 +1,8 @@
 """A job: a checked config, and the folder that its run will fill."""
 
+import time
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from mlplab.config.schema import Config
 from mlplab.data.base import DataModule
@@ -15,3 +16,4 @@ class Job:
     resume: bool = False  # whether the folder may already hold this run
     data: DataModule | None = None  # if it has been built already
     overrides: Sequence[str] = ()  # as the user typed them
+    started: float = field(default_factory=time.time)  # a budget counts from here

@@ -6,7 +6,7 @@ import os
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import torch
 from lightning.pytorch import LightningModule
@@ -20,7 +20,8 @@ from mlplab.data.loaders import EvalLoader, TrainLoader, training_progress
 from mlplab.data.seeding import derive_seed, seed_globally
 from mlplab.errors import UserError, suggest
 from mlplab.nn.model import Blueprint, Model, average
-from mlplab.nn.stack import Stack, State, call_member, select_member, stack_states
+from mlplab.nn.network_ensemble import MLPEnsemble, weighted
+from mlplab.nn.stack import Stack, State, call_member, select_member, stack_states, unwrap
 from mlplab.runs.result import Scores
 from mlplab.runs.saved_model import check_saveable, save_model
 from mlplab.tables.schema import Schema
@@ -97,6 +98,7 @@ class MLPModule(LightningModule):
         self.augment = augment
         self.active: Sequence[int] = range(len(self.ensemble.members))  # the members that are still scored
         self.scores: dict[int, Scores] = {}  # this epoch's, by member: "train/loss", "val/accuracy", ...
+        self.network_losses: dict[int, list[float]] = {}  # by member, the validation loss of each of its networks
         self.first_losses: list[float] = []  # each member's, on its first batch
         self.train_outputs, self.eval_outputs = EpochOutputs(), EpochOutputs()
 
@@ -104,12 +106,21 @@ class MLPModule(LightningModule):
     def stacked(self) -> bool:
         return len(self.ensemble.members) > 1
 
+    @property
+    def has_networks(self) -> bool:
+        """Whether each member is an ensemble of several networks."""
+        return isinstance(unwrap(self.network), MLPEnsemble)
+
     def forward(self, features: Tensor) -> Tensor:
         return self.network(features)
 
     def loss_and_outputs(self, features: Tensor, targets: Tensor) -> tuple[Tensor, Tensor]:
-        outputs = self(features)
-        return self.loss(outputs, targets), outputs
+        if not self.has_networks:
+            outputs = self(features)
+            return self.loss(outputs, targets), outputs
+        outputs = self.network(features, each=True)  # ([members,] networks, rows, outputs): each has its own loss
+        repeated = torch.cat([targets] * outputs.shape[-3], int(self.stacked))
+        return self.loss(outputs.flatten(-3, -2), repeated), outputs.mean(-3)
 
     def _by_member(self, *tensors: Tensor) -> Sequence[Tensor]:
         return tensors if self.stacked else [tensor[None] for tensor in tensors]
@@ -124,10 +135,8 @@ class MLPModule(LightningModule):
         prepared.augment = self.augment
         datamodules[0].prepared = prepared
         for name, part in (("network", self.network), ("loss", self.loss)):
-            if (
-                first_time and isinstance(part, Stack) and getattr(part.members, "prepare", None)
-            ):  # its members have changed
-                setattr(self, name, Stack(part.originals, part.sequential))
+            if first_time and isinstance(part, Stack) and getattr(part.members, "prepare", None):
+                setattr(self, name, Stack(part.originals, part.sequential))  # its members have changed
 
     def setup(self, stage: str) -> None:
         if self.trainer.precision.endswith("-true") and self.trainer.precision != "32-true":
@@ -204,18 +213,23 @@ class MLPModule(LightningModule):
 
     # Evaluation
 
-    def _evaluate(self, batch: Batch, loader: object) -> Sequence[Tensor]:
-        """Return each member's outputs, in float32 whatever the precision of training, and its targets."""
+    def _evaluate(self, batch: Batch, loader: object, each: bool = False) -> Sequence[Tensor]:
+        """Return each member's outputs, in float32 whatever the precision of training, and its targets.
+
+        With `each` they are (members, rows, networks, outputs).
+        """
         with torch.autocast(self.device.type, enabled=False):
             features, targets = self._preprocessed(batch, loader)
-            return self._by_member(self(features), targets)
+            return self._by_member(
+                self.network(features, each=True).transpose(-3, -2) if each else self(features), targets
+            )
 
     def on_validation_epoch_start(self) -> None:
         self._accept(self.trainer.val_dataloaders)
         self.eval_outputs = EpochOutputs()
 
     def validation_step(self, batch: Batch, batch_idx: int) -> None:
-        self.eval_outputs.add(*self._evaluate(batch, self.trainer.val_dataloaders))
+        self.eval_outputs.add(*self._evaluate(batch, self.trainer.val_dataloaders, each=self.has_networks))
 
     def on_validation_epoch_end(self) -> None:
         self._log_scores("val", self.score_validation(self.curves))
@@ -226,8 +240,15 @@ class MLPModule(LightningModule):
         (outputs, targets), loader, scores = self.eval_outputs.joined(), self.trainer.val_dataloaders, {}
         for at in self.active:
             rows = slice(loader.sizes[at] if isinstance(loader, EvalLoader) else None)
-            own, head = (outputs[at, rows], targets[at, rows]), self.ensemble.members[at].head
-            scores[at] = {"loss": float(call_member(self.loss, at, *own)), **score_member(metrics, head, *own)}
+            own, truth, head = outputs[at, rows], targets[at, rows], self.ensemble.members[at].head
+            if self.has_networks:
+                self.network_losses[at] = [float(call_member(self.loss, at, each, truth)) for each in own.unbind(1)]
+                weights = self._by_member(cast(MLPEnsemble, unwrap(self.network)).weights)[0][at]
+                own = weighted(own.transpose(0, 1), weights)
+            scores[at] = {
+                "loss": float(call_member(self.loss, at, own, truth)),
+                **score_member(metrics, head, own, truth),
+            }
         return scores
 
     def on_test_epoch_start(self) -> None:

@@ -18,7 +18,6 @@ from lightning.pytorch import Trainer
 from mlplab.data.base import DataModule
 from mlplab.errors import UserError, describe
 from mlplab.interrupts import Interrupted, raising_interrupts
-from mlplab.nn.model import Model
 from mlplab.runs.folder import RunFolder
 from mlplab.runs.result import RunResult, Status
 from mlplab.training import run_log
@@ -27,7 +26,8 @@ from mlplab.training.callbacks import RunCheckpoint
 from mlplab.training.callbacks.base import callbacks_of
 from mlplab.training.callbacks.best_weights import MemberState, best_weights_of
 from mlplab.training.callbacks.run_state import RunState
-from mlplab.training.checkpoints import BEST_WEIGHTS, RUN_STATE, read_checkpoint, store_calibration
+from mlplab.training.checkpoints import BEST_WEIGHTS, RUN_STATE, read_checkpoint, store_model
+from mlplab.training.evaluation import BestModel
 from mlplab.training.hardware import Hardware
 from mlplab.training.job import Job
 from mlplab.training.loggers.run import EpochAsStep, RunLoggers, StackLogging
@@ -127,10 +127,10 @@ class Recorder:
             else:
                 yield run
 
-    def finish(self, run: RunRecord, model: Model) -> None:
+    def finish(self, run: RunRecord, best: BestModel) -> None:
         calibrated = run.result.temperature or run.result.threshold.get("aim", "default") != "default"
-        if calibrated and callbacks_of(self.trainer, RunCheckpoint):
-            store_calibration(run.job.folder.best_checkpoint, model)
+        if (calibrated or run.result.networks) and callbacks_of(self.trainer, RunCheckpoint):
+            store_model(run.job.folder.best_checkpoint, best.model, best.losses)
         self._end(run, "finished")
 
     def _end(self, run: RunRecord, status: Status, error: str | None = None) -> None:

@@ -4,16 +4,19 @@ from collections.abc import Callable, Sequence
 
 from lightning.pytorch import Callback
 
+from mlplab.allocator import reusing_memory
 from mlplab.interrupts import raising_interrupts
 from mlplab.runs.result import RunResult
 from mlplab.runs.saved_model import save_model
 from mlplab.training.build import build_datamodules, build_module, build_trainer
 from mlplab.training.callbacks.build import build_callbacks
-from mlplab.training.evaluation import BestModel, calibrate, missed_classes, scored_rows, test, validate
+from mlplab.training.evaluation import BestModel, calibrate, evaluate
 from mlplab.training.hardware import choose_hardware
 from mlplab.training.job import Job
 from mlplab.training.recorder import Recorder
+from mlplab.training.rounds import clock_of, train_rounds
 from mlplab.training.run_log import captured_log
+from mlplab.training.weighting import candidates_of, weigh
 
 
 def train(
@@ -23,7 +26,7 @@ def train(
 
     A run that diverges comes back as a result. Any other fault is raised, and recorded if training had begun.
     """
-    with captured_log() as log, raising_interrupts():
+    with captured_log() as log, raising_interrupts(), reusing_memory():
         datamodules = build_datamodules(jobs)
         data = datamodules[0]  # it serves the folds of them all
         recorder = Recorder(jobs, data, log, say)
@@ -31,7 +34,7 @@ def train(
         folds = data.prepared_data().folds
         hardware = choose_hardware(jobs[0].config, module, data)
         validates = len(folds[0].val) > 0
-        callbacks = [*build_callbacks(jobs, module, validates), *callbacks, recorder.state]
+        callbacks = [*build_callbacks(jobs, module, validates), *callbacks, recorder.state, *clock_of(jobs[0])]
         trainer = build_trainer(jobs[0], callbacks, hardware, validates)
 
         with recorder.recording(trainer, module, hardware):  # nothing is written before this line
@@ -39,11 +42,13 @@ def train(
                 trainer.fit(module, datamodule=data, ckpt_path=recorder.ckpt_path, weights_only=True)
 
             for run in recorder.converged_runs():
-                best, result = BestModel(module, run.members, recorder.member_states, folds), run.result
+                result = run.result
+                best = BestModel.of(module, {at: recorder.member_states[at].weights for at in run.members}, folds)
+                more = train_rounds(recorder, run, best)
+                if more or module.has_networks:
+                    best, result.networks = weigh(best, [*candidates_of(best), *more])
                 result.temperature, result.threshold = calibrate(best, run.job.config)
                 save_model(run.job.folder.model, best.model, module.metrics)
-                result.val, result.val_spread = validate(best)
-                result.test, result.references = test(best, datamodules[run.number])
-                result.scored_rows, result.missed_classes = scored_rows(best), missed_classes(best)
-                recorder.finish(run, best.model)
+                evaluate(best, datamodules[run.number], result)
+                recorder.finish(run, best)
     return [run.result for run in recorder.runs]

@@ -18,7 +18,7 @@ def noise(run: TrainedRun) -> list[Block]:
     schema, model, sample = run.schema, run.model, run.scored
     known = run.training.raw.numpy()
     spread = np.nan_to_num(np.nanstd(known, axis=None if schema.image else 0))
-    spread = spread * np.array([column.kind == "number" for column in schema.inputs])
+    spread = spread * np.isin(range(schema.width), [at for at, own in enumerate(schema.inputs) if own.kind == "number"])
     if not spread.any():
         return ["There is no numeric input to add noise to."]
     name, metric = ("accuracy", metrics.accuracy) if schema.classes else ("R2", metrics.r2)

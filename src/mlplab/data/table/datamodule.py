@@ -32,8 +32,9 @@ from mlplab.nn.heads import Outcome
 from mlplab.nn.model import Part
 from mlplab.nn.table_features import TableFeatures
 from mlplab.runs.result import MIN_SCORED_ROWS
+from mlplab.tables import limits
 from mlplab.tables.description import Line, column_lines, percent
-from mlplab.tables.labelled import Choices, LabelledTable, label_table, narrow_vocabularies
+from mlplab.tables.labelled import Choices, LabelledTable, label_table, mark_repeating, narrow_vocabularies
 from mlplab.tables.names import listed
 from mlplab.tables.parquet import is_parquet
 from mlplab.tables.schema import Kind
@@ -61,7 +62,9 @@ class Table(FileDataModule):
         categories: Names = None,
         booleans: Names = None,
         dates: Names = None,
+        texts: Names = None,
         clock: str | None = None,
+        encodings: bool = True,
         extrapolate: bool = True,
         linear: bool = False,
         **settings: Any,
@@ -69,7 +72,9 @@ class Table(FileDataModule):
         super().__init__(path, target, **settings)
         self.test_path, self.linear = test_path, linear
         self.extrapolate = extrapolate and not self.format_1
-        kinds: dict[Kind, Names] = {"number": numbers, "category": categories, "boolean": booleans, "date": dates}
+        self.encodings = encodings and not self.format_1
+        kinds: dict[Kind, Names] = {"number": numbers, "category": categories, "boolean": booleans}
+        kinds |= {"date": dates, "text": texts}
         self.choices = Choices(
             self.targets,
             task=None if task == "auto" else task,
@@ -127,7 +132,10 @@ class Table(FileDataModule):
         """The rows, with the categories that recur outside the test set. The digest ignores the split."""
         self.rows = rows = cast(TableRows, super().rows)  # the split reads self.rows
         _ = rows.digest  # cached before the schema is narrowed
-        rows.schema = narrow_vocabularies(rows.schema, rows.inputs.numpy(), self.fitting_rows)
+        most = limits.VOCABULARY if self.encodings else limits.CATEGORIES
+        rows.schema = narrow_vocabularies(rows.schema, rows.inputs.numpy(), self.fitting_rows, most)
+        if self.encodings:
+            rows.schema = mark_repeating(rows.schema, rows.inputs.numpy(), self.fitting_rows)
         narrowed = replace(rows.labelled.schema, inputs=rows.schema.inputs)
         rows.lines[1:1] = column_lines(replace(rows.labelled, schema=narrowed))
         return rows

@@ -36,6 +36,14 @@ class FileRows(Rows):
     times: np.ndarray | None = None
     lines: list[Line] = field(default_factory=list)  # how the file was read
 
+    def inner_folds(self, rows: np.ndarray, count: int) -> np.ndarray:
+        """Keep a group or a period in one fold, as the splits do: new rows will share neither with training."""
+        if self.groups is not None:
+            return self.groups[rows] % count
+        if self.times is not None:
+            return np.searchsorted(np.sort(self.times[rows]), self.times[rows]) * count // len(rows)
+        return super().inner_folds(rows, count)
+
 
 def as_names(names: Names) -> tuple[str, ...]:
     return tuple(

@@ -1,7 +1,10 @@
 """How the default recipe adapts to a table: by its task, its number of rows and its width, and by nothing else."""
 
-from mlplab.config.schema import Config
-from mlplab.nn.table_features import FeatureLayout
+import random
+
+from mlplab.config.schema import Config, RoundConfig
+from mlplab.nn.feature_layout import FeatureLayout
+from mlplab.runs.settings import Settings
 from mlplab.tables.schema import Schema
 
 BINARY_TASKS = ("binary", "multilabel")
@@ -9,20 +12,20 @@ BLENDED_LOSSES = {"binary": "blended_bce", "multilabel": "blended_bce", "multicl
 # Binary labels carry the least information per row, so a network starts to memorise them soonest.
 EPOCHS = {"binary": 32, "multilabel": 32, "regression": 48, "multiclass": 80}
 MAX_ENSEMBLE_ROWS = 200_000  # past this, one network that sees nearly all rows is the better use of the time
+SMALL_ROWS = 8_000
+MAX_DETAILED, MAX_CURVED = 40, 200  # numbers: past these, their curves would take most of the time and memory
 MIN_FOLDS = 3  # two members would each see only half of the rows
 MAX_STACKED_FEATURES = 20_000  # folds times features: bounds the memory of the first layer
 BATCH_SIZES = ((300, 32), (600, 64), (1_500, 128), (50_000, 256))  # (maximum rows, batch size)
 
 
-def fold_count(rows: int, features: int) -> int:
-    wanted = 8 if rows <= 8_000 else 5 if rows <= MAX_ENSEMBLE_ROWS else 1
-    folds = min(wanted, rows, MAX_STACKED_FEATURES // features)
+def fold_count(rows: int, features: int, wanted: int) -> int:
+    folds = min(wanted if rows <= MAX_ENSEMBLE_ROWS else 1, rows, MAX_STACKED_FEATURES // features)
     return folds if folds >= MIN_FOLDS else 1
 
 
-def batch_size(rows: int, folds: int) -> int:
+def batch_size(rows: int, folds: int, largest: int) -> int:
     """Choose a multiple of 8 whose last batch is at least half full: a step on a few rows would blur the weights."""
-    largest = next((size for max_rows, size in BATCH_SIZES if rows <= max_rows), 512)
     training_rows = rows - rows // folds
     even = (size for size in range(largest, largest // 2, -8) if -training_rows % size <= size // 2)
     return next(even, largest)
@@ -32,40 +35,74 @@ def epoch_count(task: str, rows: int) -> int:
     return max(round(EPOCHS[task] * min(20_000 / rows, 1) ** 0.5), 4)
 
 
-def network_settings(task: str, numbers: int) -> dict[str, object]:
-    settings: dict[str, object] = {}
+def network_settings(task: str, numbers: int) -> Settings:
+    settings: Settings = {}
     if task in BINARY_TASKS:
         settings |= {"model.input_dropout": 0.4, "model.fade": 1.0}
-    if task == "regression" and numbers <= 40:
+    if task == "regression" and numbers <= MAX_DETAILED:
         settings |= {"model.bins": 32, "model.curves": 4}
-    if numbers > 200:  # the curves would take most of the time and memory
+    if numbers > MAX_CURVED:
         settings |= {"model.bins": 4, "model.curves": 1}
     return settings
 
 
 def overrides(task: str, schema: Schema, rows: int, config: Config) -> list[str]:
     """List the overrides for this many training and validation rows; none under an experiment or a debug option."""
-    groups = config.groups
-    is_linear = config.model.arguments.get("hidden") == [] and not config.dataset.arguments.get("format_1")
-    linear = ["+dataset.linear=true"] if is_linear else []
+    groups, format_1 = config.groups, config.dataset.arguments.get("format_1")
+    linear = ["+dataset.linear=true"] if config.model.arguments.get("hidden") == [] and not format_1 else []
     if groups.get("experiment") or groups.get("debug"):
         return linear
     layout = FeatureLayout.of(schema)
-    folds = fold_count(rows, sum(layout.widths))
-    settings: dict[str, object] = {
-        "folds": folds,
-        "dataset.batch_size": batch_size(rows, folds),
-        "trainer.max_epochs": epoch_count(task, rows),
-    }
+    is_ensemble = groups["model"] == "table_ensemble" and not (linear or format_1)
+    is_small = rows <= SMALL_ROWS
+    folds = fold_count(rows, sum(layout.widths), 8 if is_small and not is_ensemble else 5)
+    largest = next((size for max_rows, size in BATCH_SIZES if rows <= max_rows), 512)
+    settings: Settings = {"folds": folds, "trainer.max_epochs": epoch_count(task, rows)}
+    if is_ensemble and is_small and task in BINARY_TASKS:
+        settings["trainer.max_epochs"] = 24
+    if is_ensemble and (checkpoint := config.callbacks.get("checkpoint")) and checkpoint.is_from("mlplab"):
+        settings["callbacks.checkpoint.min_seconds"] = 2  # writing it can take as long as an epoch
+    if is_ensemble and not is_small:  # as accurate in two thirds of the time
+        largest = 512
+        settings |= {"optimizer.lr": 0.01} if groups["optimizer"] == "adamw_table" else {}
+    settings["dataset.batch_size"] = batch_size(rows, folds, largest)
     if rows > MAX_ENSEMBLE_ROWS:
         settings["dataset.val_size"] = 0.05
-    if groups["model"] == "table":
+    if groups["model"] in ("table", "table_ensemble"):
         if task in BLENDED_LOSSES and rows <= MAX_ENSEMBLE_ROWS:  # the few epochs of a larger table memorise little
             settings["loss"] = BLENDED_LOSSES[task]
         settings |= network_settings(task, layout.values)
+        if not is_ensemble:
+            settings["model"] = "table"
     if linear:  # regularisation would flatten its slopes
         unregularised = {"model": "input_dropout", "optimizer": "weight_decay"}
         settings |= {f"{group}.{key}": 0.0 for group, key in unregularised.items() if key in config.to_dict()[group]}
         if groups["optimizer"] == "adamw_table":
             settings["optimizer.lr"] = 0.05  # one weight must travel as far as a whole network does
     return [*linear, *(f"{key}={value}" for key, value in settings.items())]
+
+
+def draw_round(config: Config, schema: Schema, seed: int) -> RoundConfig:
+    """Draw one more network for a `budget`, at random: a draw that followed the scores would flatter them."""
+    draw, numbers = random.Random(seed), FeatureLayout.of(schema).values
+    model: Settings = {
+        "hidden": [draw.choice([128, 256, 256, 384, 512])] * draw.choice([2, 3, 3, 4]),
+        "activation": draw.choice(["relu", "silu", "gelu"]),
+        "dropout": draw.choice([0.0, 0.0, 0.1, 0.2]),
+        "input_dropout": draw.choice([0.05, 0.15, 0.25, 0.4]),
+        "fade": draw.choice([0.5, 1.0, 3.0]),
+        "embedding": draw.choice([0, 8, 16]),
+        "encodings": draw.random() < 0.5,
+    }
+    if numbers <= MAX_CURVED:
+        model |= {
+            "bins": draw.choice([4, 16, 32, 64]),
+            "curves": draw.choice([2, 4, 8 if numbers <= MAX_DETAILED else 1]),
+        }
+    optimizer = {
+        key: float(f"{config.optimizer.arguments[key] * spread ** draw.uniform(-1, 1):.2g}")
+        for key, spread in (("lr", 2), ("weight_decay", 3))
+        if key in config.optimizer.arguments
+    }
+    epochs = config.trainer.max_epochs * draw.choice([1, 1, 2, 3])
+    return RoundConfig(seed=seed % 2**31, epochs=epochs, model=model, optimizer=optimizer)

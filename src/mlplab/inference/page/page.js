@@ -72,6 +72,8 @@ function control(column) {
   if (column.clock) return element("input", { placeholder: "18:40:00" });
   if (column.kind === "number") return element("input", { type: "number", step: "any" });
   if (column.kind === "date") return element("input", { placeholder: "2024-01-31" });
+  if (column.kind === "text") return element("textarea", { rows: 3 });
+  if (column.categories.length > 1000) return element("input", { placeholder: column.categories[0] });
   const words = column.kind === "boolean" ? column.words : column.categories;
   return element("select", {}, ...["", ...words].map((word) => new Option(word, word)));
 }

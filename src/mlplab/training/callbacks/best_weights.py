@@ -24,6 +24,7 @@ class MemberState:
     last_loss: float = 0.0
     finite: bool = True
     weights: State = field(default_factory=dict)  # of the network and the loss, which may learn too
+    network_losses: list[float] = field(default_factory=list)  # the best of each network, in an ensemble of them
 
     @property
     def diverged(self) -> bool:
@@ -77,11 +78,23 @@ class BestWeights(Callback):
         module = module_of(trainer)
         for member in self._running(module):
             state, score = self.states[member], self.sign * module.scores[member][self.monitor]
+            weights = state.weights
             if score < state.best_score - self.min_delta:
                 state.best_score, state.wait_count, state.best_epoch = score, 0, trainer.current_epoch + 1
                 state.weights = module.member_state(member, self._validated)
             elif not math.isnan(score):
                 state.wait_count += 1
+            if module.has_networks and self.monitor == "val/loss":
+                self._keep_best_networks(module, member, weights)
+
+    def _keep_best_networks(self, module: MLPModule, member: int, earlier: State) -> None:
+        """Let each network of a member keep its own best epoch: they overfit at different speeds."""
+        state, losses = self.states[member], module.network_losses[member]
+        bests, latest = state.network_losses or [math.inf] * len(losses), module.member_state(member, self._validated)
+        state.network_losses, state.weights = list(map(min, bests, losses)), dict(state.weights or latest)
+        for at, (best, loss) in enumerate(zip(bests, losses, strict=True)):
+            source, prefix = latest if loss < best else earlier, f"network.networks.{at}."
+            state.weights |= {name: value for name, value in source.items() if name.startswith(prefix)}
 
     def on_train_epoch_end(self, trainer: Trainer, pl_module: LightningModule) -> None:
         module = module_of(trainer)
@@ -113,7 +126,9 @@ class BestWeights(Callback):
     def load_state_dict(self, state_dict: dict[str, Any]) -> None:
         self.states = [MemberState(**state) for state in state_dict["states"]]
         if state_dict["monitor"] != self.monitor:  # the old scores are of another kind
-            self.states = [replace(state, best_score=math.inf, wait_count=0) for state in self.states]
+            self.states = [
+                replace(state, best_score=math.inf, wait_count=0, network_losses=[]) for state in self.states
+            ]
 
 
 def best_weights_of(trainer: Trainer) -> BestWeights:

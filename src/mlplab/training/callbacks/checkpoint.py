@@ -27,20 +27,21 @@ SECONDS_BETWEEN_BESTS = 1.0  # last.ckpt holds the best weights too, so nothing 
 class RunCheckpoint(ModelCheckpoint):
     """Adds `best.ckpt`, with each member's own best epoch, to a `last.ckpt` that follows every epoch.
 
-    Runs that share a stack are saved once each, as they end, in the form that they would have had alone.
+    Runs that share a stack are saved once each, as they end, in the form that they would have had alone. On one
+    device, an epoch that ends within `min_seconds` of the last write is not written.
     """
 
     stackable = True
 
-    def __init__(self, folders: Sequence[RunFolder]) -> None:
+    def __init__(self, folders: Sequence[RunFolder], min_seconds: float = 0.0) -> None:
         # With a monitor, Lightning would write last.ckpt only beside a new best.
         last = folders[0].last_checkpoint
         super().__init__(
             last.parent, last.stem, save_top_k=-1, save_on_train_epoch_end=True, enable_version_counter=False
         )
-        self.folders = folders
+        self.folders, self.min_seconds = folders, min_seconds
         self._closed: set[int] = set()
-        self._best_written = 0.0
+        self._best_written = self._last_written = 0.0
 
     def on_train_epoch_end(self, trainer: Trainer, pl_module: LightningModule) -> None:
         ending = trainer.should_stop or trainer.current_epoch + 1 == trainer.max_epochs
@@ -51,8 +52,9 @@ class RunCheckpoint(ModelCheckpoint):
         self._closed |= closing
         if closing:
             self._save(trainer, closing, with_last=True)
-        elif len(runs) == 1:
+        elif len(runs) == 1 and (trainer.world_size > 1 or time.monotonic() - self._last_written >= self.min_seconds):
             super().on_train_epoch_end(trainer, pl_module)
+            self._last_written = time.monotonic()
             # Processes must agree on whether to save, and their clocks do not.
             if trainer.world_size > 1 or time.monotonic() - self._best_written > SECONDS_BETWEEN_BESTS:
                 self._save(trainer, {0}, with_last=False)

@@ -24,7 +24,7 @@ from mlplab.training.module import MLPModule
 log = logging.getLogger(__name__)
 
 TRACE_FROM_STEPS = {"cpu": 500, "cuda": 120}  # a batch shape that comes up less often would not repay its trace
-TRACE_STACKS_FROM_STEPS = 150  # a trace also saves them the cost of vmap
+TRACE_STACKS_FROM_STEPS = 90  # a trace also saves them the cost of vmap
 PLAIN = (bool, int, float, str, type(None))
 CONTAINERS = (list, tuple, dict)
 
