@@ -6,7 +6,6 @@ early_stopping:
   min_delta: 0.0
 checkpoint:
   _target_: mlplab.training.callbacks.RunCheckpoint
-  min_seconds: 0  # between two writes of last.ckpt
 lr_monitor:
   _target_: mlplab.training.callbacks.EpochLearningRateMonitor
 progress:

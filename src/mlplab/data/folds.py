@@ -43,7 +43,7 @@ class Subset:
     def _raw(self, positions: Tensor) -> Tensor:
         return self.rows.inputs.index_select(0, self.indices[positions])
 
-    def _preprocess(self, positions: Tensor) -> Tensor:
+    def preprocess(self, positions: Tensor) -> Tensor:
         return self.preprocessor(self._raw(positions))
 
     def raw_targets(self) -> Tensor:
@@ -56,7 +56,7 @@ class Subset:
         """Move to a device. Without `cache`, features are preprocessed again for each batch, which saves memory."""
         self.targets = self.encoded_targets().to(device)
         if cache and self._cache is None:
-            self._cache = in_chunks(lambda own: self._preprocess(own).to(device, dtype), torch.arange(len(self)))
+            self._cache = in_chunks(lambda own: self.preprocess(own).to(device, dtype), torch.arange(len(self)))
 
     def batch(self, positions: Tensor) -> Batch:
         """Cut these rows on the device."""
@@ -67,7 +67,7 @@ class Subset:
         return Batch(features, self.targets.index_select(0, positions))
 
     def features(self, positions: Tensor) -> Tensor:
-        return in_chunks(self._preprocess, positions)
+        return in_chunks(self.preprocess, positions)
 
     def sample(self, seed: int, size: int = 2**15) -> Batch:
         """Draw up to `size` rows, on the CPU."""
@@ -97,9 +97,9 @@ class TrainingSubset(Subset):
         self._out_of_fold = features
         return features
 
-    def _preprocess(self, positions: Tensor) -> Tensor:
+    def preprocess(self, positions: Tensor) -> Tensor:
         if not self._uses_targets:
-            return super()._preprocess(positions)
+            return super().preprocess(positions)
         if (out_of_fold := self._out_of_fold) is None:
             out_of_fold = self._cross_fit(self.rows.inputs.index_select(0, self.indices), is_fitted=True)
         return self.preprocessor(self._raw(positions), out_of_fold.index_select(0, positions))

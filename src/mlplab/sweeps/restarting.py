@@ -15,7 +15,7 @@ from mlplab.runs.settings import FILE_KEYS, spelled
 from mlplab.sweeps.planning import PlannedJob, key_without
 
 Identity = tuple[str, str | None]
-NEWER_KEYS = ("budget", "rounds", "dataset.texts", "model.encodings", "callbacks.checkpoint.min_seconds")
+NEWER_KEYS = ("budget", "rounds", "dataset.texts", "model.encodings")  # format 1 lacks these
 
 
 def identity(config: Config, data_hash: str | None) -> Identity:

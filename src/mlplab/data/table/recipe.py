@@ -61,7 +61,7 @@ def overrides(task: str, schema: Schema, rows: int, config: Config) -> list[str]
     if is_ensemble and is_small and task in BINARY_TASKS:
         settings["trainer.max_epochs"] = 24
     if is_ensemble and (checkpoint := config.callbacks.get("checkpoint")) and checkpoint.is_from("mlplab"):
-        settings["callbacks.checkpoint.min_seconds"] = 2  # writing it can take as long as an epoch
+        settings["++callbacks.checkpoint.min_seconds"] = 2  # writing it can take as long as an epoch
     if is_ensemble and not is_small:  # as accurate in two thirds of the time
         largest = 512
         settings |= {"optimizer.lr": 0.01} if groups["optimizer"] == "adamw_table" else {}
