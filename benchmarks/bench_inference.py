@@ -110,6 +110,10 @@ def batch(folder: Path) -> None:
             "scikit-learn with pandas": partial(process_seconds, *peer),
         }
         report(f"{ROWS:,} rows, file to file: {shape}", side_by_side(contenders, rounds=3))
+    command = (MLPLAB, "predict", folder / "ensemble", folder / "table.csv", "-o", folder / "predictions.csv")
+    report(
+        f"{ROWS:,} rows, file to file", side_by_side({"table ensemble": partial(process_seconds, *command)}, rounds=3)
+    )
 
 
 def server(folder: Path, seconds: float = LOAD_SECONDS) -> None:

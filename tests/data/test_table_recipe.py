@@ -42,7 +42,7 @@ def sales(tmp_path_factory):
 def test_the_recipe_learns_from_every_kind_of_column(sales):
     run, record, config = sales
     rows = shops(1000, 2)
-    assert config["groups"]["model"] == "table"
+    assert config["groups"]["model"] == "table_ensemble"
     assert record["execution"]["route"] == "fast"
     assert np.sqrt(np.mean((load(run).predict(rows)["prediction"] - rows["sales"]) ** 2)) < 3 * NOISE
 
@@ -87,9 +87,9 @@ TABLE = CommandLine(("dataset=table",)).compose()
 def rules(rows, columns=50, **groups):
     schema = Schema((Column("x"),) * columns, (Column("y"),))
     overrides = table_recipe.overrides(
-        "regression", schema, rows, TABLE.model_copy(update={"groups": {"model": "table", **groups}})
+        "regression", schema, rows, TABLE.model_copy(update={"groups": {**TABLE.groups, **groups}})
     )
-    return {key: float(value) for key, value in (override.split("=") for override in overrides)}
+    return {key: yaml.safe_load(value) for key, value in (override.split("=") for override in overrides)}
 
 
 def test_the_work_per_row_never_grows_with_the_table():

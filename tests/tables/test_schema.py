@@ -8,7 +8,6 @@ import polars as pl
 import pytest
 
 from mlplab.errors import UserError
-from mlplab.tables import limits
 from mlplab.tables.encoding import encode_inputs, encode_targets
 from mlplab.tables.labelled import Choices, label_table, narrow_vocabularies
 from mlplab.tables.schema import Column, Schema, label_column, numeric_columns
@@ -49,7 +48,7 @@ def encoded(column, cells):
         ("x", [str(at + 1) for at in range(N)], "id"),
         ("CustomerID", [str(at * 37) for at in range(N)], "id"),
         ("x", [f"K-{at}" for at in range(N)], "id"),
-        ("x", [f"the parcel {at} came very late" for at in range(N)], "free text"),
+        ("x", [f"the parcel {at} came very late" for at in range(N)], "text"),
         ("x", cycle("7"), "constant"),
         ("x", cycle("same"), "constant"),
         ("x", cycle(None, "?"), "empty"),
@@ -179,9 +178,8 @@ def test_one_row_follows_the_training_files_notation():
         encode_inputs(table.schema, row.with_columns(w=pl.lit("5 lb")))
 
 
-def test_vocabularies_keep_the_commonest_categories_of_the_counted_rows(monkeypatch):
+def test_vocabularies_keep_the_commonest_categories_of_the_counted_rows():
     table = labelled({"x": ["b"] * 20 + ["c"] * 10 + ["d"] * 8 + ["rare", None] + ["a test row's"] * 20})
-    monkeypatch.setattr(limits, "CATEGORIES", 2)
-    schema = narrow_vocabularies(table.schema, table.inputs, np.arange(40))
+    schema = narrow_vocabularies(table.schema, table.inputs, np.arange(40), most=2)
     assert schema.inputs[0].categories == ("b", "c")
     np.testing.assert_array_equal(table.inputs[[0, 20, 30, 38, 39, 40], 0], [0, 1, 2, 2, NAN, 2])

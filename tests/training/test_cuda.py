@@ -2,7 +2,7 @@
 
 import pytest
 import torch
-from harness import mlplab, record, train
+from harness import ROOT, mlplab, record, train
 from lightning.pytorch import Trainer
 from lightning.pytorch.callbacks import ModelCheckpoint
 from weights import assert_same_weights, checkpoint
@@ -84,3 +84,14 @@ def test_a_stock_trainer_works_on_the_card(tmp_path, kind, make_data, folds, sco
     loaded.save_model(tmp_path / "model")
     expected = load_model(tmp_path / "model").model(data.rows.inputs[data.test_rows])
     torch.testing.assert_close(torch.cat(trainer.predict(loaded, data)), expected, atol=1e-4, rtol=0)
+
+
+def test_a_table_ensemble_and_its_budget_train_on_the_card(tmp_path):
+    table = ("dataset=table", f"dataset.path={ROOT / 'examples/tables/churn.csv'}", "dataset.target=Churn", *CUDA)
+    assert train(tmp_path / "graph", *table)["execution"]["route"] == "fast"
+    train(tmp_path / "replay", *table, "speed.cuda_graph=false")
+    assert_same_weights(tmp_path / "graph", tmp_path / "replay")
+    rounds = "rounds=[{seed:1,epochs:4,model:{hidden:[32]},optimizer:{}}]"
+    result = train(tmp_path / "budget", *table, rounds)
+    assert len(result["networks"]) == 3
+    assert result["test"]["auroc"] > 0.7

@@ -2,7 +2,7 @@
 
 from typing import Annotated, Literal
 
-from pydantic import Field
+from pydantic import ConfigDict, Field, with_config
 from typing_extensions import TypedDict  # pydantic needs this one before Python 3.12
 
 from mlplab.config.values import BelowOne, Count, Fraction, NonNegative, Number, Positive, Seed, between, wanted
@@ -29,13 +29,17 @@ class ModelArguments(TypedDict, total=False):
     curves: Annotated[int, between(1, 64)]
     embedding: Annotated[int, between(0, 256)]
     encodings: bool
-    rate: Positive
-    decay: NonNegative
     fade: NonNegative
 
 
+@with_config(ConfigDict(extra="forbid"))
+class NetworkArguments(ModelArguments, total=False):
+    rate: Positive
+    decay: NonNegative
+
+
 class EnsembleArguments(ModelArguments, total=False):
-    networks: dict[str, ModelArguments | None]
+    networks: dict[str, NetworkArguments | None]
 
 
 class LossArguments(TypedDict, total=False):

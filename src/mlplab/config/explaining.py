@@ -53,6 +53,8 @@ def explain_invalid(error: ValidationError, settings: Any, prefix: str) -> str:
         if key.startswith(("callbacks.", "logger.")):
             return f"{key} names no class. Check its spelling, or give it a _target_."
         return f"The {prefix}{key or 'main'} settings lack {name}. Add that to the option's YAML file."
+    if first["type"] == "extra_forbidden":
+        return f"There is no setting {prefix}{key}. Check its spelling."
     # A setting with several forms has a fault for each.
     forms = [KINDS.get(f["type"]) or f.get("ctx", {}).get("expected") for other, _, f in faults if other == key]
     wanted = ", or ".join(dict.fromkeys(form.replace("'", "") for form in forms if form)) or "a section of settings"

@@ -104,7 +104,8 @@ class TargetEncoder(nn.Module):
             values.append(_encodings(_totals(cells, signals)))
         self.table.fill(np.concatenate(keys), np.concatenate(values))
         encodings = self._out_of_fold(raw, signals, inner_folds)
-        self.mean, self.scale = encodings.mean(0), SPREAD / encodings.std(0, correction=0).clamp_min(MIN_DEVIATION)
+        self.mean, deviation = encodings.mean(0), encodings.std(0, correction=0)
+        self.scale = SPREAD / deviation.clamp_min(MIN_DEVIATION) * (deviation > 1e-6)  # no weight learns a constant
         return self._standardised(encodings)
 
     def _fit_steps(self, raw: Tensor) -> None:

@@ -6,6 +6,7 @@ A slot holds a term's number, from 1, or 0. An entry of a sparse matrix has its 
 import re
 import string
 from dataclasses import dataclass
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -60,7 +61,7 @@ def count_slots(cells: pl.Series, columns: int) -> tuple[int, ...]:
     """Choose the slots for words and for characters. In a large table, the characters are left out first."""
     room = max(MAX_CELLS // (len(cells) * columns), MIN_SLOTS)
     if cells.dtype == pl.List:
-        return (max(int(lengths(cells).max()), 1),)
+        return (min(2 * int(lengths(cells).max()) + MIN_SLOTS, max(room, MAX_SLOTS)),)
     sample = texts_of(cells.drop_nulls().gather_every(cells.count() // SAMPLE_ROWS + 1)).to_list() or [""]
     words, characters = (int(np.quantile(each.matrix(sample).getnnz(1), 0.98)) + MIN_SLOTS for each in NGRAMS)
     words = min(words, MAX_SLOTS, room)
@@ -89,9 +90,10 @@ def _fill(slots: np.ndarray, starts: np.ndarray, terms: np.ndarray) -> None:
 
 
 def packed_rows(matrix: Any) -> pl.Series:
-    """Convert a SciPy matrix to a column that lists each row's entries."""
+    """Convert a SciPy matrix to a column that lists each row's entries, the largest first."""
     matrix = matrix.tocsr().astype(np.float64)
     matrix.sum_duplicates()
     values = np.nan_to_num(matrix.data).clip(-1e6, 1e6)
-    entries = matrix.indices + 1.5 + values / (1 + np.abs(values)) / 2
-    return pl.Series(np.split(entries, matrix.indptr[1:-1]), dtype=pl.List(pl.Float64))
+    order = np.lexsort([-np.abs(values), matrix.tocoo().row])
+    entries = (matrix.indices + 1.5 + values / (1 + np.abs(values)) / 2)[order].tolist()
+    return pl.Series([entries[start:end] for start, end in pairwise(matrix.indptr)], dtype=pl.List(pl.Float64))

@@ -1,5 +1,7 @@
 seed: 0
 folds: 1
+budget: null
+rounds: null
 resume: null
 report: false
 calibrate: true

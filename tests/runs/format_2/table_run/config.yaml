@@ -1,5 +1,7 @@
 seed: 0
 folds: 2
+budget: null
+rounds: null
 resume: null
 report: false
 calibrate: true
@@ -11,7 +13,7 @@ threshold:
 task: binary
 dataset:
   _target_: mlplab.data.Table
-  batch_size: 120
+  batch_size: 128
   scaling: standard
   test_size: 0.2
   val_size: 0.25
@@ -28,6 +30,7 @@ dataset:
   categories: null
   booleans: null
   dates: null
+  texts: null
   encoding: null
   separator: null
   decimal: null
@@ -36,7 +39,7 @@ dataset:
   date_format: null
   sheet: null
 model:
-  _target_: mlplab.nn.table_mlp.TableMLP
+  _target_: mlplab.nn.network_ensemble.TableEnsemble
   hidden: 4
   activation: relu
   norm: none
@@ -46,7 +49,17 @@ model:
   bins: 16
   curves: 2
   embedding: 8
+  encodings: true
   fade: 1.0
+  networks:
+    plain:
+      encodings: false
+    encoded:
+      activation: silu
+      embedding: 0
+      input_dropout: 0.2
+      rate: 1.5
+      decay: 0.3
 head:
   _target_: mlplab.nn.heads.BinaryHead
   task: binary
@@ -56,7 +69,7 @@ loss:
   - binary
   - multilabel
   positive_weight: null
-  blend: 0.04
+  blend: 0.01
 metrics:
   scores:
     accuracy: mlplab.nn.metrics.accuracy
@@ -112,6 +125,7 @@ callbacks:
     min_delta: 0.0
   checkpoint:
     _target_: mlplab.training.callbacks.RunCheckpoint
+    min_seconds: 2
   lr_monitor:
     _target_: mlplab.training.callbacks.EpochLearningRateMonitor
   progress:
@@ -133,7 +147,7 @@ groups:
   augment: none
   scheduler: table
   optimizer: adamw_table
-  model: table
+  model: table_ensemble
   logger: tensorboard
   callbacks: default
   trainer: default
