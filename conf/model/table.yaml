@@ -8,6 +8,6 @@ init: he
 bins: 16  # equally filled ranges of each number
 curves: 2  # learned functions of each number, straight within a bin
 embedding: 8  # learned values for each category of a many-valued column; 0 for none
-encodings: true  # whether the target and count encodings are inputs
+encodings: false  # whether the target and count encodings are inputs
 input_dropout: 0.25  # the share of the columns that is hidden as training starts
 fade: 3.0  # that share falls as the training that remains, to this power

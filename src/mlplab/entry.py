@@ -6,6 +6,7 @@ from functools import partial
 from pathlib import Path
 
 import hydra
+import psutil
 from hydra.core.hydra_config import HydraConfig
 from hydra.types import RunMode
 from omegaconf import DictConfig
@@ -39,7 +40,7 @@ def run_job(composed: DictConfig) -> float | None:
     try:
         with plain_errors():
             config = check()
-        trained, _, data = train_run(config, command_line, folder)
+        trained, _, data = train_run(config, command_line, folder, started=psutil.Process().create_time())
     except (UserError, OSError) as error:
         sys.exit(f"Error: {describe(error)}")  # Hydra would add lines of its own to an Exception
     finally:

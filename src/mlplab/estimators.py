@@ -94,14 +94,11 @@ class _Estimator(BaseEstimator):
         return tags
 
     def _inputs(self, X: Any, reset: bool) -> pl.DataFrame:
-        if isinstance(X, pl.DataFrame) or (is_pandas(X) and X.ndim == 2):
+        if issparse(X) or (not reset and TERMS in self._columns):
+            frame: pl.DataFrame | None = self._sparse_inputs(X, reset)
+        elif isinstance(X, pl.DataFrame) or (is_pandas(X) and X.ndim == 2):
             validate_data(self, X, reset=reset, skip_check_array=True)
             frame = named_frame(X if isinstance(X, pl.DataFrame) else X.rename(columns=str))
-        elif issparse(X) or (not reset and TERMS in self._columns):
-            frame = _sparse_frame(
-                csr_matrix(validate_data(self, X, reset=reset, accept_sparse=True, ensure_all_finite=False)),
-                None if reset else self._columns,
-            )
         else:
             if isinstance(X, list) and np.asarray(X).dtype.kind == "U":
                 X = np.asarray(X, dtype=object)  # or NumPy would turn its numbers into strings
@@ -112,6 +109,18 @@ class _Estimator(BaseEstimator):
             self._columns = frame.columns
         frame.columns = self._columns
         return frame
+
+    def _sparse_inputs(self, X: Any, reset: bool) -> pl.DataFrame:
+        """Make columns of a sparse matrix. Of a wide one, only the fullest; a last one then lists all its entries."""
+        matrix = csr_matrix(validate_data(self, X, reset=reset, accept_sparse="csr", ensure_all_finite="allow-nan"))
+        if not (matrix.shape[1] > MAX_DENSE if reset else TERMS in self._columns):
+            return pl.DataFrame({f"x{at}": cells for at, cells in enumerate(matrix.toarray().T)})
+        if reset:
+            self._fullest = np.sort(np.argsort(-matrix.getnnz(0), kind="stable")[:DENSE_OF_WIDE])
+            largest = np.nan_to_num(abs(matrix).max(0).toarray()[0].astype(float))
+            self._scales = 1 / np.where(largest > 0, largest, 1)
+        dense = {f"x{at}": cells for at, cells in zip(self._fullest, matrix[:, self._fullest].toarray().T, strict=True)}
+        return pl.DataFrame({**dense, TERMS: packed_rows(matrix.multiply(self._scales))})
 
     def _train(self, X: Any, targets: np.ndarray, task: str, labels: Sequence[str] = ()) -> None:
         """Train on the rows. Classes come as positions in `labels`, since Python's labels can be anything."""
@@ -227,18 +236,6 @@ class MLPRegressor(RegressorMixin, _Estimator):
         tags = super().__sklearn_tags__()
         tags.target_tags.multi_output = True
         return tags
-
-
-def _sparse_frame(matrix: Any, columns: list[str] | None) -> pl.DataFrame:
-    """Make columns of a sparse matrix. Of a wide one, only the fullest; a last column then lists all its entries."""
-    if columns is None:
-        is_wide = matrix.shape[1] > MAX_DENSE
-        fullest = np.argsort(-matrix.getnnz(0), kind="stable")[: DENSE_OF_WIDE if is_wide else None]
-        columns = [*(f"x{at}" for at in np.sort(fullest)), *([TERMS] if is_wide else [])]
-    names = [name for name in columns if name != TERMS]
-    positions = [int(name[1:]) for name in names] if TERMS in columns else slice(None)
-    frame = pl.from_numpy(matrix[:, positions].toarray().astype(float), names, orient="row")
-    return frame.with_columns(packed_rows(matrix).alias(TERMS)) if TERMS in columns else frame
 
 
 def _typed_kinds(frame: pl.DataFrame, dtypes: Iterable[Any]) -> dict[str, Kind]:

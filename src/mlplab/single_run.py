@@ -37,12 +37,14 @@ def train_from(arguments: Sequence[str], config_dirs: Sequence[str], verbose: bo
     return train_run(command_line.compose(), command_line, folder, verbose)
 
 
-def train_run(config: Config, command_line: CommandLine, folder: RunFolder, verbose: bool = True) -> Trained:
+def train_run(
+    config: Config, command_line: CommandLine, folder: RunFolder, verbose: bool = True, started: float | None = None
+) -> Trained:
     def say(text: str) -> None:
         if verbose:
             print(text, end="\n\n", flush=True)
 
-    started = time.time()
+    started = started or time.time()
     refuse_shadowed(command_line.config_dirs)
     if config.search:
         raise UserError(f"search={config.groups.get('search')} trains many runs. Add -m.")

@@ -46,7 +46,7 @@ def test_an_encoding_is_scikit_learns_up_to_its_scale(tmp_path):
     fold = first_fold(table(tmp_path, pl.DataFrame({"x": codes, "y": random.normal(size=200)[codes]})))
     raw, known = fold.val.rows.inputs, fold.train.indices
     theirs = TargetEncoder(smooth=1.0, target_type="continuous").fit(raw[known], fold.train.raw_targets()[:, 0])
-    means, counts = fold.preprocessor.encoders[0](raw[fold.val.indices]).T
+    means, counts, _ = fold.preprocessor.encoders[0](raw[fold.val.indices]).T
     assert np.corrcoef(means, theirs.transform(raw[fold.val.indices])[:, 0])[0, 1] > 0.9999
     seen = np.bincount(codes[known], minlength=200)[codes[fold.val.indices]]
     assert np.corrcoef(counts, np.log1p(seen))[0, 1] > 0.999
@@ -102,3 +102,10 @@ def test_a_line_through_repeating_values_is_still_followed(tmp_path):
     fit(tmp_path, pl.DataFrame({"x": x, "kind": kind, "y": 3 * x + kind + random.normal(0, 2, 1500)}), "folds=3")
     predicted = mlplab.load(tmp_path / "run").predict({"x": [20.5, 100], "kind": [0, 0]})["prediction"]
     assert predicted.to_list() == pytest.approx([61.5, 300], rel=0.05)
+
+
+def test_a_dose_between_those_of_the_experiment_is_interpolated():
+    random = np.random.default_rng(0)
+    doses, between = random.choice([0, 1, *range(10, 101, 10)], 1500), np.arange(15.0, 100, 10)
+    model = mlplab.MLPRegressor(folds=3).fit(doses[:, None], 30 * np.sin(doses / 35) + random.normal(0, 0.3, 1500))
+    np.testing.assert_allclose(model.predict(between[:, None]), 30 * np.sin(between / 35), atol=1)

@@ -45,7 +45,7 @@ def test_words_of_any_script_are_learned_and_reported(run):
 
 
 def test_onnxruntime_and_the_server_read_text_as_predict_does(run, tmp_path):
-    texts = [*reviews(30, 2)["review"], "", "!", "a\nb  GREAT VALUE", "great value " * 300]
+    texts = [*reviews(30, 2)["review"], "", "!", "a\nb  GREAT VALUE", "well, " * 700 + "broke at once"]
     expected = load(run).predict({"price": [0.0] * len(texts), "review": texts})["probability_good"].to_numpy()
     mlplab("export", run, "-o", tmp_path / "model.onnx").ok()
     session = onnxruntime.InferenceSession(tmp_path / "model.onnx")
@@ -75,9 +75,10 @@ def test_a_narrow_sparse_matrix_is_its_dense_one():
 
 def test_a_wide_sparse_matrix_keeps_its_values_and_signs():
     random = np.random.default_rng(0)
-    matrix = sparse.random(4000, 600, density=0.02, random_state=0, data_rvs=random.standard_normal, format="csr") * 30
+    matrix = sparse.random(4000, 600, density=0.02, random_state=0, data_rvs=random.standard_normal, format="csr") * 1e9
     targets = matrix @ random.normal(size=600)
     model = MLPRegressor(32, max_epochs=15, folds=3).fit(matrix[:3500], targets[:3500])
     assert model.score(matrix[3500:], targets[3500:]) > 0.7
     np.testing.assert_allclose(model.predict(matrix[:5].toarray()), model.predict(matrix[:5]))
+    assert model.predict(matrix[0]) == pytest.approx(model.predict(matrix[:5])[0], rel=1e-4)
     assert np.isfinite(model.predict(sparse.csr_matrix((2, 600)))).all()

@@ -71,6 +71,8 @@ def test_a_budget_too_short_for_the_first_fit_records_where_it_stopped(tmp_path)
     assert train(tmp_path / "run", *TABLE, "budget=0.0001")["epochs"] == 1
     mlplab("train", "--config-path", tmp_path / "run", f"hydra.run.dir={tmp_path / 'again'}").ok()
     np.testing.assert_array_equal(probabilities(tmp_path / "again"), probabilities(tmp_path / "run"))
+    mlplab("train", f"resume={tmp_path / 'run'}", "trainer.max_epochs=5").ok()
+    assert record(tmp_path / "run")["epochs"] == 5
     rows = pl.read_csv(CHURN).drop("Customer")
     assert MLPClassifier(budget=0.0001).fit(rows.drop("Churn"), rows["Churn"]).n_iter_ == 1
 
@@ -99,4 +101,5 @@ def test_a_search_ends_in_an_ensemble_of_its_trials(tmp_path, problem):
     assert whole["val"]["loss"] < max(trial["val"]["loss"] for trial in trials)
     mlplab("report", tmp_path / "ensemble").ok()
     mlplab("compare", tmp_path).ok()
+    mlplab("train", f"resume={tmp_path / 'ensemble'}").refused("Repeat the search")
     assert load(tmp_path / "ensemble").schema == load(tmp_path / "0").schema

@@ -41,7 +41,7 @@ def parse_config(settings: Settings, overrides: Sequence[str] = ()) -> Config:
     if isinstance(dataset, dict) and "dataset" in dataset and "_target_" not in dataset:
         raise UserError(f"dataset={settings['groups'].get('dataset')} nests its settings too deep. {GLOBAL_PACKAGE}")
     _check_added_keys(settings, overrides)
-    config = validate(Config, settings)
+    config = validate(Config, reopened(settings, overrides))
     _check_size(config)
     if config.task != "auto":  # otherwise the head, the loss and the metrics are stand-ins until the data is read
         _check_task(config)
@@ -53,6 +53,15 @@ def parse_config(settings: Settings, overrides: Sequence[str] = ()) -> Config:
 
 def load_config(folder: RunFolder) -> Config:
     return parse_config(folder.read_settings())
+
+
+def reopened(settings: Settings, overrides: Sequence[str]) -> Settings:
+    """Forget where a stored run's budget ended, if the user now gives it more time or more epochs."""
+    typed = set(map(key_of, overrides))
+    if settings.get("rounds") is None or "rounds" in typed or not typed & {"budget", "trainer.max_epochs"}:
+        return settings
+    callbacks = {name: own for name, own in settings["callbacks"].items() if name != "stop"}
+    return settings | {"callbacks": callbacks} | ({"rounds": None} if "budget" in typed else {})
 
 
 def _check_added_keys(settings: Settings, overrides: Sequence[str]) -> None:
@@ -84,7 +93,7 @@ def _check_size(config: Config) -> None:
 
 
 def _check_budget(config: Config) -> None:
-    if not (config.budget or config.rounds):
+    if config.resume or not (config.budget or config.rounds):
         return
     if not config.model.import_path.endswith((".TableMLP", ".TableEnsemble")) or not config.model.is_from("mlplab"):
         raise UserError(

@@ -4,13 +4,13 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from mlplab.config.arguments import key_of
-from mlplab.config.checks import parse_config
+from mlplab.config.checks import parse_config, reopened
 from mlplab.config.schema import Config
 from mlplab.errors import UserError
 from mlplab.runs.folder import RunFolder
 from mlplab.runs.settings import FILE_KEYS, Settings, flatten
 
-CHANGEABLE = ("trainer.", "callbacks.", "speed.", "logger", "report")  # anything else would make it another experiment
+CHANGEABLE = ("trainer.", "callbacks.", "speed.", "logger", "report", "budget")  # all else makes another experiment
 
 
 def resumed(config: Config, overrides: Sequence[str]) -> tuple[Config, RunFolder]:
@@ -18,13 +18,15 @@ def resumed(config: Config, overrides: Sequence[str]) -> tuple[Config, RunFolder
     path = Path(config.resume or "").absolute()
     folder = RunFolder(path.parent.parent if path.suffix == ".ckpt" else path)
     typed, stored = config.to_dict(), folder.read_settings()
+    if stored["groups"].get("model") == "ensemble":
+        raise UserError(f"{folder.path} joins a search's trials, and has no training to go on with. Repeat the search.")
     for key in set(map(key_of, overrides)) - {"resume", *named_files(config, overrides)}:
         if not key.startswith(CHANGEABLE):
             if _setting(typed, key) == _setting(stored, key):
                 continue  # the first command may be repeated, with `resume` added
             raise UserError(
-                f"A resumed run keeps its own {key}. Only trainer, callbacks, logger, speed, report and the paths of "
-                "its data can change."
+                f"A resumed run keeps its own {key}. Only trainer, callbacks, logger, speed, report, budget and the "
+                "paths of its data can change."
             )
         *parents, name = key.split(".")
         source, target = typed, stored
@@ -35,7 +37,7 @@ def resumed(config: Config, overrides: Sequence[str]) -> tuple[Config, RunFolder
         target[name] = source.get(name)
     if "logger" in map(key_of, overrides):
         stored["groups"]["logger"] = config.groups.get("logger", ",".join(config.logger))
-    return parse_config(stored), folder
+    return parse_config(reopened(stored, overrides)), folder
 
 
 def named_files(config: Config, overrides: Sequence[str]) -> dict[str, str]:

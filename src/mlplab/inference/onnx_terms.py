@@ -1,5 +1,7 @@
 """`tables.terms` as ONNX nodes. Tokenizer and MurmurHash3 are onnxruntime's own operators."""
 
+from functools import partial, reduce
+
 from onnx import TensorProto
 
 from mlplab.inference.onnx_nodes import Graph
@@ -7,13 +9,17 @@ from mlplab.tables.schema import Column
 from mlplab.tables.terms import HASHES, MAX_CHARACTERS, NGRAMS, NGrams
 
 DOMAIN = "com.microsoft"
+PIECE = 1000  # characters: the longest repeat in RE2
 NONE = HASHES + 1  # sorts after every term
 
 
 def read_text(graph: Graph, column: Column) -> tuple[str, list[str]]:
     """Add the nodes for a text column. Return its length, and its blocks of slots."""
     lower = graph.add("StringNormalizer", column.name, case_change_action="LOWER", locale="C", is_case_sensitive=1)
-    characters = _slice(graph, _tokens(graph, lower, "(?s)."), 0, MAX_CHARACTERS)
+    pieces = _tokens(graph, lower, f"(?s).{{1,{PIECE}}}")
+    first = (graph.add("Gather", pieces, graph.constant(at), axis=1) for at in range(MAX_CHARACTERS // PIECE))
+    lower = reduce(partial(graph.add, "StringConcat"), first)
+    characters = _tokens(graph, lower, "(?s).")
     is_filled = graph.add(
         "Cast", graph.add("Cast", _hashes(graph, characters), to=TensorProto.BOOL), to=TensorProto.DOUBLE
     )

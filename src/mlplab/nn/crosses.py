@@ -8,9 +8,9 @@ import numpy as np
 
 MAX_CROSSED = 32  # the columns whose pairs are tried
 MAX_ORDER = 8  # columns in one cross
-MAX_DISTINCT = 0.9  # of the rows: past this, a cross names rows and not groups of them
+MAX_CELL_SHARE = 0.9  # of the rows: past this, a cross names rows and not groups of them
 MIN_SCORE = 0.5  # in standard errors. It is low because a useless encoding costs little, and its count may still help
-PRIOR_ROWS = 2.0
+SHRINKAGE = 2.0  # in rows
 
 Cross = tuple[int, ...]
 
@@ -52,7 +52,7 @@ def choose_crosses(
             cells = _joined(cells, codes[at])
         cells = dense(cells)
         score, explained = _agreement(cells, residuals)  # lower by now, if a chosen cross says the same
-        if score <= MIN_SCORE or cells.max() >= MAX_DISTINCT * len(cells):
+        if score <= MIN_SCORE or cells.max() >= MAX_CELL_SHARE * len(cells):
             continue
         if queue and score < -0.9 * queue[0][0]:
             heapq.heappush(queue, (-score, cross))
@@ -71,7 +71,7 @@ def _joined(cells: np.ndarray, codes: np.ndarray) -> np.ndarray:
 
 def _agreement(cells: np.ndarray, values: np.ndarray) -> tuple[float, np.ndarray]:
     """Predict each of the (signals, rows) `values` from the other rows of its cell. Return a z score, and the fit."""
-    shares = (1 / (np.bincount(cells) - 1 + PRIOR_ROWS))[cells]
+    shares = (1 / (np.bincount(cells) - 1 + SHRINKAGE))[cells]
     others = np.stack([(np.bincount(cells, own)[cells] - own) * shares for own in values])
     product, square = (np.einsum("ij,ij", others, each) for each in (values, others))
     if square < 1e-12:

@@ -74,7 +74,8 @@ class FeatureLayout:
     @property
     def widths(self) -> list[int]:
         categories = [len(self.one_hot_columns), self.bits * len(self.high_cardinality)]
-        return [*[self.values] * 3, *categories, self.term_blocks * self.signals, self.crosses * (self.signals + 1)]
+        encodings = self.crosses * (self.signals + 1) + 1 if self.crosses else 0
+        return [*[self.values] * 3, *categories, self.term_blocks * self.signals, encodings]
 
 
 def _cardinality(column: Column) -> int:

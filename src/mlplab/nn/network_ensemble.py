@@ -1,14 +1,14 @@
 """Networks that differ, side by side on the same features."""
 
 from collections.abc import Mapping
-from typing import Any, ClassVar
+from typing import Any, ClassVar, cast
 
 import torch
 from torch import Tensor, nn
 
 from mlplab.errors import UserError
 from mlplab.nn.mlp import MLP
-from mlplab.nn.model import Part
+from mlplab.nn.model import Part, average
 from mlplab.nn.table_mlp import TableMLP
 from mlplab.tables.schema import Schema
 
@@ -44,15 +44,27 @@ class MLPEnsemble(nn.Module):
         for network in self.networks:
             network.prepare(features, targets)  # type: ignore[operator]
 
+    def _outputs(self, features: Tensor) -> list[Tensor]:
+        return [network(features) for network in self.networks]
+
     def forward(self, features: Tensor, each: bool = False) -> Tensor:
         """Return (rows, outputs), or with `each` (networks, rows, outputs)."""
-        outputs = torch.stack([network(features) for network in self.networks])
+        outputs = torch.stack(self._outputs(features))
         return outputs if each else weighted(outputs, self.weights)
 
 
 class TableEnsemble(MLPEnsemble):
     network_class = TableMLP
     tolerates_rounding = True
+
+    def _outputs(self, features: Tensor) -> list[Tensor]:
+        """Let the networks without target encodings answer for the others where a row's encodings are novel."""
+        pairs = list(zip(cast(list[TableMLP], self.networks), super()._outputs(features), strict=True))
+        plain = [own for network, own in pairs if not network.takes_encodings]
+        if self.training or len(plain) in (0, len(pairs)):
+            return [own for _, own in pairs]
+        is_novel, instead = pairs[0][0].is_novel(features), average(plain)
+        return [torch.where(is_novel, instead, own) if network.takes_encodings else own for network, own in pairs]
 
     def parameter_groups(self) -> list[dict[str, Any]]:
         """Join the networks' groups that have equal settings, since the optimizer takes a call for each."""

@@ -172,10 +172,11 @@ class TableFeatures(Preprocessor):
     """The preprocessor that imputes, scales and encodes a table's columns, in the order of `FeatureLayout`.
 
     With `extrapolate`, a regression's features end with an unclipped copy of each number, for a trend to follow.
-    With `linear`, they are linear in every number.
+    With `linear`, they are linear in every number. Without `crosses`, only a column that has no other features gets
+    a target encoding.
     """
 
-    def __init__(self, schema: Schema, extrapolate: bool = False, linear: bool = False) -> None:
+    def __init__(self, schema: Schema, extrapolate: bool = False, linear: bool = False, crosses: bool = True) -> None:
         super().__init__()
         layout = FeatureLayout.of(schema)
         self.unclipped = len(layout.numbers) if extrapolate and not (linear or schema.classes) else 0
@@ -192,7 +193,7 @@ class TableFeatures(Preprocessor):
                 TermScores(slots, layout.signals, schema.inputs[column].kind == "text") for slots in blocks
             )
         if layout.crosses:
-            self.encoders.append(TargetEncoder(layout, linear))
+            self.encoders.append(TargetEncoder(layout, choose=crosses and not linear))
 
     def fit(self, raw: Tensor) -> None:
         for part in self.parts.values():

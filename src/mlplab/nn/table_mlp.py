@@ -73,7 +73,7 @@ class Embeddings(nn.Module):
 class TableMLP(MLP):
     """An MLP on `TableFeatures`, with dropout of whole columns that decays from `input_dropout` to zero.
 
-    Without `encodings` it ignores the target encodings, unless a column has no other features.
+    Without `encodings` it takes only the target encodings of columns that have no other features.
     Where the features end with unclipped numbers, a straight `Trend` in those is added to its outputs.
     """
 
@@ -88,7 +88,7 @@ class TableMLP(MLP):
         bins: int = 16,
         curves: int = 2,
         embedding: int = 8,
-        encodings: bool = True,
+        encodings: bool = False,
         input_dropout: float = 0.0,
         fade: float = 1.0,
         **settings: Any,
@@ -98,9 +98,10 @@ class TableMLP(MLP):
         if unclipped not in (0, len(layout.numbers)):
             raise UserError("model=table needs the features of dataset=table. Use model=mlp with this dataset.")
         values, ranks, indicators, one_hot, bits, scores, by_target = layout.widths
-        self.takes_encodings = encodings or bool(layout.encoded_only)
+        self.takes_encodings = encodings and by_target > 0
+        self.encodings_used = by_target - 1 if self.takes_encodings else len(layout.encoded_only) * (layout.signals + 1)
         encoded = values * (2 + curves) + one_hot + embedding * len(layout.high_cardinality)
-        encoded += scores + by_target * self.takes_encodings
+        encoded += scores + self.encodings_used
         super().__init__(encoded + indicators, outputs, **settings)
         self.widths = (values, ranks, indicators + one_hot, bits, scores, by_target, unclipped)
         self.trend = Trend([at in layout.dates for at in layout.numbers], outputs) if unclipped else None
@@ -148,11 +149,16 @@ class TableMLP(MLP):
         p = self.input_dropout * (1 - self.progress) ** self.fade
         return columns * (keep_mask(like, p) * (1 / (1 - p)).to(columns.dtype))
 
+    def is_novel(self, features: Tensor) -> Tensor:  # (rows, 1)
+        """Mark the rows whose target encodings are unlike any in training."""
+        end = sum(self.widths[:-1])
+        return features[:, end - 1 : end] > 0
+
     def encode(self, features: Tensor) -> Tensor:
         # Rows are the last axis in here, so that every operation reads contiguous memory.
         values, ranks, indicators, bits, scores, encodings, _ = features.T.contiguous().split(self.widths)
-        if self.takes_encodings and len(encodings):
-            indicators = torch.cat([indicators, encodings])
+        if self.encodings_used:
+            indicators = torch.cat([indicators, encodings[: self.encodings_used]])
         parts = [self._drop_columns(indicators, indicators), *([scores] if len(scores) else [])]
         if self.curves is not None:
             curves = self.curves(ranks)

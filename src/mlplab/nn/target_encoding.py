@@ -16,6 +16,7 @@ SAMPLE_ROWS = 20_000  # on which crosses are chosen
 MAX_KEYS = 2**21  # bounds the size of the model
 MAX_BASE_FEATURES = 600
 SPREAD, LIMIT = 0.4, 2.0  # of the standardised encodings
+FEW_EMPTY = 50  # training rows
 MIN_DEVIATION = 0.1  # an encoding that hardly varies in training is not blown up
 
 
@@ -37,6 +38,8 @@ class TargetEncoder(nn.Module):
     """For each chosen column or cross: the shrunken mean of each signal in a row's cell, and the cell's log count.
 
     A cell's key is a random whole-number combination of its columns' codes, which float64 holds exactly.
+    The last feature marks a row whose cell is empty where training rows' hardly ever were, such as one with a dose
+    between those of an experiment. No network has learned what to do with that row's encodings.
     """
 
     positions: Tensor
@@ -46,10 +49,11 @@ class TargetEncoder(nn.Module):
     coefficients: Tensor
     mean: Tensor
     scale: Tensor
+    always_filled: Tensor
 
-    def __init__(self, layout: FeatureLayout, linear: bool = False) -> None:
+    def __init__(self, layout: FeatureLayout, choose: bool = True) -> None:
         super().__init__()
-        columns, self.slots, self.linear = len(layout.repeating), layout.crosses, linear
+        columns, self.slots, self.choose = len(layout.repeating), layout.crosses, choose
         self.given = [layout.repeating.index(at) for at in layout.encoded_only]
         register_constants(self, positions=torch.tensor(layout.repeating))
         for name in ("low", "step", "highest"):
@@ -57,6 +61,7 @@ class TargetEncoder(nn.Module):
         self.register_buffer("coefficients", torch.zeros(columns, self.slots, dtype=torch.float64))
         for name in ("mean", "scale"):
             self.register_buffer(name, torch.zeros(self.slots, layout.signals + 1))
+        self.register_buffer("always_filled", torch.zeros(self.slots))
         self.table = Lookup(layout.signals + 1)
 
     @property
@@ -74,7 +79,8 @@ class TargetEncoder(nn.Module):
         return (self._codes(raw.index_select(1, self.positions[at]), at) @ self.coefficients[at, slot]).long().numpy()
 
     def _standardised(self, encodings: Tensor) -> Tensor:
-        return ((encodings - self.mean) * self.scale).clamp(-LIMIT, LIMIT).flatten(1)
+        is_novel = ((encodings[..., -1] == 0) * self.always_filled).amax(1, keepdim=True)
+        return torch.cat([((encodings - self.mean) * self.scale).clamp(-LIMIT, LIMIT).flatten(1), is_novel], 1)
 
     def forward(self, raw: Tensor) -> Tensor:
         codes = self._codes(raw.index_select(1, self.positions).detach())
@@ -86,7 +92,7 @@ class TargetEncoder(nn.Module):
         """Choose and fit the encodings, and return the rows' own, out of fold. `base` gives their other features."""
         self._fit_steps(raw)
         crosses: Sequence[Cross] = [(at,) for at in self.given[: self.slots]]
-        if not self.linear:
+        if self.choose:
             rows = np.random.default_rng(0).permutation(len(raw))[:SAMPLE_ROWS]
             codes = self._codes(raw[rows].index_select(1, self.positions)).T.numpy()
             own, residuals = signals[:, rows], _residuals(base(raw[rows]), signals[:, rows])
@@ -104,6 +110,8 @@ class TargetEncoder(nn.Module):
             values.append(_encodings(_totals(cells, signals)))
         self.table.fill(np.concatenate(keys), np.concatenate(values))
         encodings = self._out_of_fold(raw, signals, inner_folds)
+        self.always_filled = ((encodings[..., -1] == 0).sum(0) < min(FEW_EMPTY, len(raw) / 20)).float()
+        self.always_filled[: len(self.given)] = 0  # every network has these
         self.mean, deviation = encodings.mean(0), encodings.std(0, correction=0)
         self.scale = SPREAD / deviation.clamp_min(MIN_DEVIATION) * (deviation > 1e-6)  # no weight learns a constant
         return self._standardised(encodings)

@@ -8,7 +8,7 @@ from torch import Tensor, nn
 
 from mlplab.nn.lookup import Lookup
 
-INNER_FOLDS = 4
+REFITS = 4  # inner folds are joined into so many
 PENALTY = 2.0  # of the ridge regression, on rows of length 1
 MAX_ROWS = 200_000
 
@@ -16,7 +16,7 @@ MAX_ROWS = 200_000
 class TermScores(nn.Module):
     """Ridge regressions of the signals on the terms in some slots of the raw row (see `tables.terms`).
 
-    A text's terms are weighted by TF-IDF; a sparse matrix's columns are scaled to their largest size.
+    A text's terms are weighted by TF-IDF; a sparse matrix's entries come scaled.
     """
 
     def __init__(self, slots: slice, signals: int, is_text: bool) -> None:
@@ -46,11 +46,7 @@ class TermScores(nn.Module):
         numbers, values = self._terms(raw)
         numbers = numbers.long()
         counts = numbers.flatten().bincount()
-        if self.is_text:
-            scales = ((1 + len(raw)) / (1 + counts)).log() + 1
-        else:
-            sizes = torch.zeros(len(counts)).scatter_reduce(0, numbers.flatten(), values.abs().flatten(), "amax")
-            scales = 1 / sizes.clamp_min(1e-30)
+        scales = ((1 + len(raw)) / (1 + counts)).log() * self.is_text + 1
         counts[0] = 0
         known = counts > 1
         kept = known[numbers]
@@ -71,7 +67,7 @@ class TermScores(nn.Module):
 
 
 def _cross_fitted(matrix: Any, signals: np.ndarray, inner_folds: np.ndarray) -> Tensor:
-    folds, scores = inner_folds * INNER_FOLDS // (inner_folds.max() + 1), np.zeros(signals.T.shape, np.float32)
+    folds, scores = inner_folds * REFITS // (inner_folds.max() + 1), np.zeros(signals.T.shape, np.float32)
     for fold in np.unique(folds):
         own = folds == fold
         scores[own] = matrix[own] @ _ridge(matrix[~own], signals.T[~own])

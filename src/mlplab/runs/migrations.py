@@ -19,6 +19,10 @@ FORMAT_1_TARGETS = {
     "mlplab.training.curves.LearningRate": "mlplab.training.callbacks.EpochLearningRateMonitor",
     "mlplab.training.progress.EpochProgress": "mlplab.training.callbacks.EpochProgressBar",
 }
+NEWER_KEYS = {  # by the group and its class, with the value that changes nothing
+    ("dataset", "mlplab.data.Table"): ("texts", None),
+    ("model", "mlplab.nn.table_mlp.TableMLP"): ("encodings", False),
+}
 
 
 def migrate_settings(settings: Settings) -> Settings:
@@ -29,6 +33,10 @@ def migrate_settings(settings: Settings) -> Settings:
     settings = migrate_targets(settings)
     if settings.get("dataset", {}).get("_target_") in ("mlplab.data.Table", "mlplab.data.Series"):
         settings["dataset"]["format_1"] = True
+    for (group, target), (key, value) in NEWER_KEYS.items():
+        if settings.get(group, {}).get("_target_") == target:
+            settings[group][key] = value
+    settings |= {"budget": None, "rounds": None}
     return settings | {"logger": logger, "groups": settings["groups"] | {"logger": "tensorboard"}}
 
 

@@ -15,13 +15,10 @@ from mlplab.runs.settings import FILE_KEYS, spelled
 from mlplab.sweeps.planning import PlannedJob, key_without
 
 Identity = tuple[str, str | None]
-NEWER_KEYS = ("budget", "rounds", "dataset.texts", "model.encodings")  # format 1 lacks these
 
 
 def identity(config: Config, data_hash: str | None) -> Identity:
-    return key_without(
-        config, "speed", "report", "search", "logger", "groups.logger", *NEWER_KEYS, *FILE_KEYS
-    ), data_hash
+    return key_without(config, "speed", "report", "search", "logger", "groups.logger", *FILE_KEYS), data_hash
 
 
 def _stored_identity(folder: RunFolder) -> Identity:

@@ -49,9 +49,10 @@ def damaged(file: Path) -> UserError:
 
 
 def _comparable(definition: list[Any]) -> list[Any]:
+    """Upgrade a definition of format 1, which had other class names, fewer settings, and the data's paths."""
     settings, *rest = definition
-    """Upgrade a definition of format 1, which had other class names, and the data's paths."""
-    migrated = migrate_targets(json.loads(settings))
+    migrated = {"dataset.texts": None, "model.encodings": False, "budget": None, "rounds": None}
+    migrated |= migrate_targets(json.loads(settings))
     return [{key: value for key, value in migrated.items() if key not in (*FILE_KEYS, "dataset.format_1")}, *rest]
 
 

@@ -16,7 +16,7 @@ from mlplab.tables.cells import as_text
 from mlplab.tables.schema import Column
 
 HASHES = 2**22
-MAX_CHARACTERS = 5000  # of a cell; the rest is not read
+MAX_CHARACTERS = 4000  # of a cell; the rest is not read
 MAX_SLOTS, MIN_SLOTS = 1024, 16
 MAX_CELLS = 2**26  # rows times slots, for all of a table's texts
 SAMPLE_ROWS = 2000

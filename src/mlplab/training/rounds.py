@@ -10,6 +10,7 @@ from pathlib import Path
 import torch
 from lightning.pytorch import Callback
 
+from mlplab.config.arguments import key_of
 from mlplab.config.checks import parse_config, validate
 from mlplab.config.schema import Config, RoundConfig
 from mlplab.data.base import DataModule
@@ -17,8 +18,8 @@ from mlplab.data.seeding import derive_seed
 from mlplab.data.table.recipe import draw_round
 from mlplab.interrupts import Interrupted
 from mlplab.nn.model import Part
+from mlplab.nn.network_ensemble import TableEnsemble
 from mlplab.nn.stack import State
-from mlplab.nn.table_mlp import TableMLP
 from mlplab.training.build import build_module, build_trainer, choose_route
 from mlplab.training.callbacks import EpochProgressBar, StopAt
 from mlplab.training.callbacks.base import callbacks_of
@@ -121,10 +122,11 @@ class Rounds:
         """Draw a round that fits in the time left, with fewer epochs if need be."""
         config, schema = self.job.config, self.first.blueprint.schema
         seconds = min(deadline_of(self.job) - time.time(), MAX_ROUND_SHARE * 60 * (config.budget or 0))
+        typed = set(map(key_of, self.job.overrides))
         for attempt in range(10):
-            drawn = draw_round(config, schema, derive_seed("round", config.seed, number, attempt))
+            drawn = draw_round(config, schema, derive_seed("round", config.seed, number, attempt), typed)
             with torch.random.fork_rng(devices=[]):
-                part = Part(TableMLP, _round_config(config, drawn).model.arguments)
+                part = Part(TableEnsemble, _round_config(config, drawn).model.arguments)
                 network = replace(self.first.blueprint, network=part).build().network
             epoch_seconds = self.seconds_per_work * work_of(sum(map(torch.numel, network.parameters())), 1)
             epochs = min(drawn.epochs, int(0.85 * seconds / epoch_seconds))
@@ -147,7 +149,8 @@ class Rounds:
                     self._file(number), {"settings": settings.to_dict(), "states": states, "seconds": seconds}
                 )
             left = max(deadline_of(self.job) - time.time(), 0)
-            progress = f"Round {number}: {settings.model['hidden']} for {settings.epochs} epochs in {seconds:.0f} s"
+            parameters = module.ensemble.parameters_per_member
+            progress = f"Round {number}: {parameters:,} parameters, {settings.epochs} epochs, {seconds:.0f} s"
             log.info("%s", progress)
             self.say(progress + (f"; {left // 60:.0f}:{int(left % 60):02} left" if job.config.rounds is None else ""))
         return BestModel.of(module, dict(enumerate(states)), self.first.folds)
@@ -169,7 +172,7 @@ def work_of(parameters: int, epochs: int) -> float:
 def _round_config(config: Config, own: RoundConfig) -> Config:
     settings = config.to_dict()
     shared = {key: value for key, value in settings["model"].items() if key != "networks"}
-    settings["model"] = shared | own.model | {"_target_": "mlplab.nn.table_mlp.TableMLP"}
+    settings["model"] = shared | {"_target_": "mlplab.nn.network_ensemble.TableEnsemble", "networks": {"": own.model}}
     settings["optimizer"] |= own.optimizer
     settings["trainer"]["max_epochs"] = own.epochs
     return parse_config(settings | {"seed": own.seed})

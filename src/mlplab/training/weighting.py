@@ -71,6 +71,9 @@ def weigh(best: BestModel, candidates: Sequence[Candidate]) -> tuple[BestModel, 
     loss = best.losses[0]
     weights = torch.stack([_fit_weights(loss, [*parts[:at], *parts[at + 1 :]]) for at in range(len(parts))])
     is_used = weights.mean(0) >= min(MIN_WEIGHT, 0.5 / len(candidates))
+    plain = torch.tensor([not each.settings.get("encodings") for each in candidates])
+    if plain.any() and not (is_used & plain).any():  # one must answer for rows with novel encodings
+        is_used[((weights.mean(0) + 1) * plain).argmax()] = True
     weights = (weights + 1e-9) * is_used
     weights /= weights.sum(1, keepdim=True)
     outputs = [weighted(part.features.transpose(0, 1), own) for part, own in zip(parts, weights, strict=True)]

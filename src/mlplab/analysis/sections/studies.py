@@ -50,6 +50,7 @@ def other_models(run: TrainedRun) -> list[Block]:
     if monitor in ours.scores and (rivals := [entry for entry in others if monitor in entry.scores]):
         best = max(rivals, key=lambda entry: sign * entry.scores[monitor])
         fewer = f" It was fitted on only {best.rows:,} of the rows." if best.rows < ours.rows else ""
+        fewer += " Of a text, the others see only its length." if run.schema.term_slots else ""
         verdict = f"The best of the others by {monitor} is {best.name}, at {number(best.scores[monitor])}"
         blocks.insert(0, f"{verdict} to this model's {number(ours.scores[monitor])}.{fewer}")
     return blocks

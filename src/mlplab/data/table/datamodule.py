@@ -65,12 +65,13 @@ class Table(FileDataModule):
         texts: Names = None,
         clock: str | None = None,
         encodings: bool = True,
+        crosses: bool = True,
         extrapolate: bool = True,
         linear: bool = False,
         **settings: Any,
     ) -> None:
         super().__init__(path, target, **settings)
-        self.test_path, self.linear = test_path, linear
+        self.test_path, self.linear, self.crosses = test_path, linear, crosses
         self.extrapolate = extrapolate and not self.format_1
         self.encodings = encodings and not self.format_1
         kinds: dict[Kind, Names] = {"number": numbers, "category": categories, "boolean": booleans}
@@ -141,7 +142,7 @@ class Table(FileDataModule):
         return rows
 
     def preprocessor(self) -> Part:
-        return Part(TableFeatures, {"extrapolate": self.extrapolate, "linear": self.linear})
+        return Part(TableFeatures, {"extrapolate": self.extrapolate, "linear": self.linear, "crosses": self.crosses})
 
     def implied_overrides(self, config: Config) -> list[str]:
         task = self.rows.labelled.task

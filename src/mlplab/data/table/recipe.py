@@ -1,6 +1,7 @@
 """How the default recipe adapts to a table: by its task, its number of rows and its width, and by nothing else."""
 
 import random
+from collections.abc import Collection
 
 from mlplab.config.schema import Config, RoundConfig
 from mlplab.nn.feature_layout import FeatureLayout
@@ -66,6 +67,8 @@ def overrides(task: str, schema: Schema, rows: int, config: Config) -> list[str]
         largest = 512
         settings |= {"optimizer.lr": 0.01} if groups["optimizer"] == "adamw_table" else {}
     settings["dataset.batch_size"] = batch_size(rows, folds, largest)
+    if not (is_ensemble or format_1 or config.budget or config.model.arguments.get("encodings")):
+        settings["++dataset.crosses"] = "false"  # a lone network has none to fall back on for novel values
     if rows > MAX_ENSEMBLE_ROWS:
         settings["dataset.val_size"] = 0.05
     if groups["model"] in ("table", "table_ensemble"):
@@ -82,7 +85,7 @@ def overrides(task: str, schema: Schema, rows: int, config: Config) -> list[str]
     return [*linear, *(f"{key}={value}" for key, value in settings.items())]
 
 
-def draw_round(config: Config, schema: Schema, seed: int) -> RoundConfig:
+def draw_round(config: Config, schema: Schema, seed: int, typed: Collection[str]) -> RoundConfig:
     """Draw one more network for a `budget`, at random: a draw that followed the scores would flatter them."""
     draw, numbers = random.Random(seed), FeatureLayout.of(schema).values
     model: Settings = {
@@ -102,7 +105,8 @@ def draw_round(config: Config, schema: Schema, seed: int) -> RoundConfig:
     optimizer = {
         key: float(f"{config.optimizer.arguments[key] * spread ** draw.uniform(-1, 1):.2g}")
         for key, spread in (("lr", 2), ("weight_decay", 3))
-        if key in config.optimizer.arguments
+        if key in config.optimizer.arguments and f"optimizer.{key}" not in typed
     }
+    model = {key: value for key, value in model.items() if f"model.{key}" not in typed}
     epochs = config.trainer.max_epochs * draw.choice([1, 1, 2, 3])
     return RoundConfig(seed=seed % 2**31, epochs=epochs, model=model, optimizer=optimizer)

@@ -1,6 +1,7 @@
 """Each member's best weights, kept in memory, and whether it has diverged."""
 
 import math
+import statistics
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -88,8 +89,10 @@ class BestWeights(Callback):
                 self._keep_best_networks(module, member, weights)
 
     def _keep_best_networks(self, module: MLPModule, member: int, earlier: State) -> None:
-        """Let each network of a member keep its own best epoch: they overfit at different speeds."""
-        state, losses = self.states[member], module.network_losses[member]
+        """Let each network keep its own best epoch, judged on the other folds so that no score is flattered."""
+        run = next(run for run in module.ensemble.runs if member in run)
+        judges = [module.network_losses[other] for other in run if other != member or len(run) == 1]
+        state, losses = self.states[member], list(map(statistics.fmean, zip(*judges, strict=True)))
         bests, latest = state.network_losses or [math.inf] * len(losses), module.member_state(member, self._validated)
         state.network_losses, state.weights = list(map(min, bests, losses)), dict(state.weights or latest)
         for at, (best, loss) in enumerate(zip(bests, losses, strict=True)):
