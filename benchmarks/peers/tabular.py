@@ -50,6 +50,8 @@ class BaggedCatBoost(BaseEstimator):
 
         model, folds = (CatBoostRegressor, KFold) if self.regression else (CatBoostClassifier, StratifiedKFold)
         settings = {"iterations": 5000, "learning_rate": 0.05, "early_stopping_rounds": 100, "random_seed": 0}
+        if len(WORDS(rows)) > 30:  # its crosses of so many columns would take it many minutes
+            settings["one_hot_max_size"] = 255
         self.models_ = [
             model(cat_features=WORDS(rows), **settings, **QUIET).fit(
                 rows.iloc[train], targets[train], eval_set=(rows.iloc[val], targets[val])
