@@ -7,6 +7,8 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+FEW_KEYS = 10_000
+
 
 class Lookup(nn.Module):
     """Maps positive keys to their values, and any other key to zeros.
@@ -34,13 +36,17 @@ class Lookup(nn.Module):
         return nn.functional.embedding(places, self.values) * (self.keys[places] == wanted)[..., None]
 
     def _search(self, wanted: Tensor) -> Tensor:
-        if not torch.compiler.is_exporting():
+        """Find the last key up to each wanted one. Written out, this exports to ONNX and is quicker on many rows."""
+        if not torch.compiler.is_exporting() and wanted.numel() < FEW_KEYS:
             return (torch.searchsorted(self.keys, wanted, right=True) - 1).clamp_min(0)
-        places = torch.zeros_like(wanted)  # ONNX has no searchsorted
-        for step in reversed(range(len(self.keys).bit_length())):
-            further = (places + 2**step).clamp_max(len(self.keys) - 1)
-            places = torch.where(self.keys[further] <= wanted, further, places)
-        return places
+        steps = len(self.keys).bit_length() - 1
+        rest = len(self.keys) - 2**steps
+        places = (self.keys[rest] <= wanted.flatten()).long() * rest
+        for step in reversed(range(steps)):
+            places = torch.add(
+                places, (self.keys[2**step :].gather(0, places) <= wanted.flatten()).long(), alpha=2**step
+            )
+        return places.view(wanted.shape)
 
 
 def _take_stored_size(lookup: Lookup, state: Mapping[str, Tensor], prefix: str, *_: Any) -> None:

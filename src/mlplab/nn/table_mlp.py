@@ -156,9 +156,10 @@ class TableMLP(MLP):
 
     def encode(self, features: Tensor) -> Tensor:
         # Rows are the last axis in here, so that every operation reads contiguous memory.
-        values, ranks, indicators, bits, scores, encodings, _ = features.T.contiguous().split(self.widths)
+        used = features[:, : sum(self.widths[:5]) + self.encodings_used].T.contiguous()
+        values, ranks, indicators, bits, scores, encodings = used.split([*self.widths[:5], self.encodings_used])
         if self.encodings_used:
-            indicators = torch.cat([indicators, encodings[: self.encodings_used]])
+            indicators = torch.cat([indicators, encodings])
         parts = [self._drop_columns(indicators, indicators), *([scores] if len(scores) else [])]
         if self.curves is not None:
             curves = self.curves(ranks)

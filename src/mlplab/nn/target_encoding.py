@@ -6,7 +6,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from mlplab.nn.crosses import Cross, choose_crosses, dense
+from mlplab.nn.crosses import MAX_ORDER, Cross, choose_crosses, dense
 from mlplab.nn.feature_layout import FeatureLayout, register_constants
 from mlplab.nn.lookup import Lookup
 from mlplab.tables.schema import Schema
@@ -43,6 +43,7 @@ class TargetEncoder(nn.Module):
     """
 
     positions: Tensor
+    offsets: Tensor
     low: Tensor
     step: Tensor
     highest: Tensor
@@ -56,6 +57,7 @@ class TargetEncoder(nn.Module):
         columns, self.slots, self.choose = len(layout.repeating), layout.crosses, choose
         self.given = [layout.repeating.index(at) for at in layout.encoded_only]
         register_constants(self, positions=torch.tensor(layout.repeating))
+        register_constants(self, offsets=torch.arange(self.slots) * 2**50 * MAX_ORDER)  # keeps a slot's keys together
         for name in ("low", "step", "highest"):
             self.register_buffer(name, torch.ones(columns, dtype=torch.float64))
         self.register_buffer("coefficients", torch.zeros(columns, self.slots, dtype=torch.float64))
@@ -84,7 +86,7 @@ class TargetEncoder(nn.Module):
 
     def forward(self, raw: Tensor) -> Tensor:
         codes = self._codes(raw.index_select(1, self.positions).detach())
-        return self._standardised(self.table(codes @ self.coefficients))
+        return self._standardised(self.table((codes @ self.coefficients).long() + self.offsets))
 
     def fit(
         self, raw: Tensor, signals: np.ndarray, inner_folds: np.ndarray, base: Callable[[Tensor], Tensor]
@@ -106,7 +108,7 @@ class TargetEncoder(nn.Module):
             for at in cross:
                 self.coefficients[at, slot] = int(random.uniform(0.5, 1) * 2**50 / (self.highest[at] + 4))
             distinct, cells = np.unique(self._keys(raw, slot), return_inverse=True)
-            keys.append(distinct)
+            keys.append(distinct + int(self.offsets[slot]))
             values.append(_encodings(_totals(cells, signals)))
         self.table.fill(np.concatenate(keys), np.concatenate(values))
         encodings = self._out_of_fold(raw, signals, inner_folds)

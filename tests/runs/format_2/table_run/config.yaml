@@ -49,14 +49,15 @@ model:
   bins: 16
   curves: 2
   embedding: 8
-  encodings: true
+  encodings: false
   fade: 1.0
   networks:
     plain:
-      encodings: false
+      rate: 1.0
     encoded:
       activation: silu
       embedding: 0
+      encodings: true
       input_dropout: 0.2
       rate: 1.5
       decay: 0.3
