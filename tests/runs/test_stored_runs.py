@@ -59,6 +59,15 @@ def test_a_sweep_of_format_1_goes_on(tmp_path, name, more):
     assert before.items() <= contents(folder).items()
 
 
+def test_a_table_sweep_of_format_1_goes_on_with_its_recipe(tmp_path):
+    stored = shutil.copytree(HERE / "format_1" / "table_run", tmp_path / "0")
+    before = contents(tmp_path)
+    sweep(tmp_path, *RUNS["table_run"], "trainer.max_epochs=2", "seed=0,1").ok()
+    assert statuses(tmp_path) == ["finished"] * 2
+    assert before.items() <= contents(tmp_path).items()
+    assert record(tmp_path / "1")["parameters"] == record(stored)["parameters"]
+
+
 def store_runs():
     for name, settings in RUNS.items():
         with tempfile.TemporaryDirectory() as scratch:

@@ -62,9 +62,11 @@ class CommandLine:
         return [*arguments, *_search_path(self.config_dirs[1:], self.packages)]  # Hydra takes one --config-dir
 
     def with_defaults(self, defaults: Sequence[str]) -> Self:
-        """Add overrides for the keys that the user has not set."""
+        """Add overrides for the keys that the user has not set, but none within an option that the user replaced."""
         typed = set(map(key_of, self.overrides))
-        return replace(self, overrides=(*(o for o in defaults if key_of(o) not in typed), *self.overrides))
+        replaced = tuple(f"{key_of(o)}." for o in defaults if key_of(o) in typed and o not in self.overrides)
+        kept = (o for o in defaults if key_of(o) not in typed and not key_of(o).startswith(replaced))
+        return replace(self, overrides=(*kept, *self.overrides))
 
     def compose(self) -> Config:
         with plain_errors():

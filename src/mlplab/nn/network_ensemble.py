@@ -44,12 +44,12 @@ class MLPEnsemble(nn.Module):
         for network in self.networks:
             network.prepare(features, targets)  # type: ignore[operator]
 
-    def _outputs(self, features: Tensor) -> list[Tensor]:
+    def each_output(self, features: Tensor) -> list[Tensor]:
         return [network(features) for network in self.networks]
 
     def forward(self, features: Tensor, each: bool = False) -> Tensor:
         """Return (rows, outputs), or with `each` (networks, rows, outputs)."""
-        outputs = torch.stack(self._outputs(features))
+        outputs = torch.stack(self.each_output(features))
         return outputs if each else weighted(outputs, self.weights)
 
 
@@ -57,9 +57,9 @@ class TableEnsemble(MLPEnsemble):
     network_class = TableMLP
     tolerates_rounding = True
 
-    def _outputs(self, features: Tensor) -> list[Tensor]:
+    def each_output(self, features: Tensor) -> list[Tensor]:
         """Let the networks without target encodings answer for the others where a row's encodings are novel."""
-        pairs = list(zip(cast(list[TableMLP], self.networks), super()._outputs(features), strict=True))
+        pairs = list(zip(cast(list[TableMLP], self.networks), super().each_output(features), strict=True))
         plain = [own for network, own in pairs if not network.takes_encodings]
         if self.training or len(plain) in (0, len(pairs)):
             return [own for _, own in pairs]

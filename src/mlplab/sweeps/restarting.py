@@ -32,7 +32,6 @@ def earlier_defaults(sweep: RunFolder) -> list[str]:
             if folder.read_result().format_version == 1:
                 config = load_config(folder)
                 table = ["+dataset.format_1=true"] if "format_1" in config.dataset.arguments else []
-                table += [f"loss.blend={config.loss.arguments['blend']}"] if "blend" in config.loss.arguments else []
                 return [f"calibrate={spelled(config.calibrate)}", *table]
     return []
 

@@ -74,7 +74,7 @@ def network(run: TrainedRun, layers: Sequence[Layer]) -> list[Block]:
         rows.append([layer.name, shape, *(f"{float(size):.3g}" for size in sizes), dead])
     ensemble = f" The model is the mean of {members} such networks; this is the first." if members > 1 else ""
     if run.result.networks:
-        ensemble = f" Each of {counted(members, 'fold')} has so many; below is the first one's leading network."
+        ensemble = " That is for one fold. Below is its network with the most weight."
     return [
         f"{counted(run.result.parameters, 'parameter')}.{ensemble}",
         PageTable(

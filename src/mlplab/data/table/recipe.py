@@ -74,6 +74,7 @@ def overrides(task: str, schema: Schema, rows: int, config: Config) -> list[str]
     if groups["model"] in ("table", "table_ensemble"):
         if task in BLENDED_LOSSES and rows <= MAX_ENSEMBLE_ROWS:  # the few epochs of a larger table memorise little
             settings["loss"] = BLENDED_LOSSES[task]
+            settings |= {"loss.blend": 0.04 if task in BINARY_TASKS else 0.02} if format_1 else {}
         settings |= network_settings(task, layout.values)
         if not is_ensemble:
             settings["model"] = "table"
