@@ -18,9 +18,8 @@ def find_leak(run: TrainedRun) -> tuple[Column, Column] | None:
     if schema.image or schema.series or len(schema.inputs) < 2 or len(sample) < MIN_ROWS:
         return None
     rows = min(len(sample), max(MIN_ORDERED_ROWS, 10**6 // len(schema.inputs)))
-    order = (
-        sample.raw[:rows, : len(schema.inputs)].T.contiguous().argsort(stable=True)
-    )  # ties stay in the sample's random order
+    columns = sample.raw[:rows, : len(schema.inputs)].T.contiguous()
+    order = columns.argsort(stable=True)  # ties stay in the sample's random order
     for target, truth in zip(schema.targets, sample.outcome.targets.T, strict=True):
         for at in (_explained(truth[:rows], order, target) > CANDIDATE).nonzero().flatten().tolist():
             column, values = schema.inputs[at], sample.raw[:, at].double().numpy()

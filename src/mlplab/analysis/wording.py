@@ -39,8 +39,7 @@ def training_summary(result: RunResult) -> str:
     kept = f"{folds} folds, each with its best epoch" if folds > 1 else f"weights of epoch {result.best_epochs[0]}"
     took = f"{counted(result.epochs, 'epoch')} in {result.train_seconds:.1f} s"
     calibrated = f"; calibrated at temperature {result.temperature:.2f}" if result.temperature else ""
-    used = sum(own["weight"] > 0 for own in result.networks)
-    networks = f" in {counted(used, 'network')}" if used else ""
+    networks = f" in {counted(result.used_networks, 'network')}" if result.networks else ""
     return f"{result.parameters:,} parameters{networks}; {took}; {kept}{calibrated}"
 
 

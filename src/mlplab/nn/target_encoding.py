@@ -93,7 +93,7 @@ class TargetEncoder(nn.Module):
     ) -> Tensor:
         """Choose and fit the encodings, and return the rows' own, out of fold. `base` gives their other features."""
         self._fit_steps(raw)
-        crosses: Sequence[Cross] = [(at,) for at in self.given[: self.slots]]
+        crosses: Sequence[Cross] = [(at,) for at in self.given]
         if self.choose:
             rows = np.random.default_rng(0).permutation(len(raw))[:SAMPLE_ROWS]
             codes = self._codes(raw[rows].index_select(1, self.positions)).T.numpy()

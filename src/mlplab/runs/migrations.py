@@ -23,6 +23,7 @@ NEWER_KEYS = {  # by the group and its class, with the value that changes nothin
     ("dataset", "mlplab.data.Table"): ("texts", None),
     ("model", "mlplab.nn.table_mlp.TableMLP"): ("encodings", False),
 }
+NEWER_SETTINGS: Settings = {"budget": None, "rounds": None}
 
 
 def migrate_settings(settings: Settings) -> Settings:
@@ -36,7 +37,7 @@ def migrate_settings(settings: Settings) -> Settings:
     for (group, target), (key, value) in NEWER_KEYS.items():
         if settings.get(group, {}).get("_target_") == target:
             settings[group][key] = value
-    settings |= {"budget": None, "rounds": None}
+    settings |= NEWER_SETTINGS
     return settings | {"logger": logger, "groups": settings["groups"] | {"logger": "tensorboard"}}
 
 

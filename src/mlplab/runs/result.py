@@ -33,6 +33,10 @@ class RunResult:
     versions: dict[str, str] = field(default_factory=dict)
     format_version: int = 2  # of the run folder
 
+    @property
+    def used_networks(self) -> int:
+        return sum(network["weight"] > 0 for network in self.networks)
+
     def too_few_rows(self) -> dict[str, int]:
         """Count the rows of the splits that have only a handful."""
         return {split: rows for split, rows in self.scored_rows.items() if 0 < rows < MIN_SCORED_ROWS}

@@ -177,7 +177,6 @@ class Search:
 
         folder = RunFolder(self.sweep.folder.path / "ensemble")
         result = save_ensemble([trial for trial in trials if trial.model.is_dir()], folder)
-        used = sum(network["weight"] > 0 for network in result.networks)
-        print(f"\nAn ensemble of {counted(used, 'network')} from the trials:")
+        print(f"\nAn ensemble of {counted(result.used_networks, 'network')} from the trials:")
         print_table(score_table(result))
         print(f"Run folder: {shown(folder)}")

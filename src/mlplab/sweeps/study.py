@@ -11,7 +11,7 @@ from typing import Any
 
 from mlplab.errors import UserError
 from mlplab.extras import import_extra
-from mlplab.runs.migrations import migrate_targets
+from mlplab.runs.migrations import NEWER_KEYS, NEWER_SETTINGS, migrate_targets
 from mlplab.runs.result import RunResult
 from mlplab.runs.settings import FILE_KEYS
 from mlplab.sweeps.engine import Halted
@@ -51,8 +51,8 @@ def damaged(file: Path) -> UserError:
 def _comparable(definition: list[Any]) -> list[Any]:
     """Upgrade a definition of format 1, which had other class names, fewer settings, and the data's paths."""
     settings, *rest = definition
-    migrated = {"dataset.texts": None, "model.encodings": False, "budget": None, "rounds": None}
-    migrated |= migrate_targets(json.loads(settings))
+    newer = {f"{group}.{key}": value for (group, _), (key, value) in NEWER_KEYS.items()}
+    migrated = newer | NEWER_SETTINGS | migrate_targets(json.loads(settings))
     return [{key: value for key, value in migrated.items() if key not in (*FILE_KEYS, "dataset.format_1")}, *rest]
 
 
