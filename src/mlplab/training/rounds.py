@@ -15,7 +15,7 @@ from mlplab.config.checks import parse_config, validate
 from mlplab.config.schema import Config, RoundConfig
 from mlplab.data.base import DataModule
 from mlplab.data.seeding import derive_seed
-from mlplab.data.table.recipe import draw_round
+from mlplab.data.table.rounds import draw_round
 from mlplab.interrupts import Interrupted
 from mlplab.nn.model import Part
 from mlplab.nn.network_ensemble import TableEnsemble

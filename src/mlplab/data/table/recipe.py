@@ -1,9 +1,6 @@
 """How the default recipe adapts to a table: by its task, its number of rows and its width, and by nothing else."""
 
-import random
-from collections.abc import Collection
-
-from mlplab.config.schema import Config, RoundConfig
+from mlplab.config.schema import Config
 from mlplab.nn.feature_layout import FeatureLayout
 from mlplab.runs.settings import Settings
 from mlplab.tables.schema import Schema
@@ -17,6 +14,7 @@ SMALL_ROWS = 8_000
 MAX_DETAILED, MAX_CURVED = 40, 200  # numbers: past these, their curves would take most of the time and memory
 MIN_FOLDS = 3  # two members would each see only half of the rows
 MAX_STACKED_FEATURES = 20_000  # folds times features: bounds the memory of the first layer
+AMPLE_SECONDS, AMPLE_FROM = 1e-4, 300_000  # for each row in each epoch, and at least for so many of those
 BATCH_SIZES = ((300, 32), (600, 64), (1_500, 128), (50_000, 256))  # (maximum rows, batch size)
 
 
@@ -47,6 +45,13 @@ def network_settings(task: str, numbers: int) -> Settings:
     return settings
 
 
+def wanted_folds(task: str, rows: int, is_ensemble: bool, budget: float | None) -> int:
+    """Spend an ample budget on more folds first: each network then learns from more of the rows."""
+    if budget and 60 * budget >= AMPLE_SECONDS * max(rows * epoch_count(task, rows), AMPLE_FROM):
+        return 10
+    return 8 if rows <= SMALL_ROWS and not is_ensemble else 5
+
+
 def overrides(task: str, schema: Schema, rows: int, config: Config) -> list[str]:
     """List the overrides for this many training and validation rows; none under an experiment or a debug option."""
     groups, format_1 = config.groups, config.dataset.arguments.get("format_1")
@@ -55,8 +60,24 @@ def overrides(task: str, schema: Schema, rows: int, config: Config) -> list[str]
         return linear
     layout = FeatureLayout.of(schema)
     is_ensemble = groups["model"] == "table_ensemble" and not (linear or format_1)
+    settings = _training_settings(task, rows, sum(layout.widths), is_ensemble, config)
+    if not (is_ensemble or format_1 or config.budget or config.model.arguments.get("encodings")):
+        settings["++dataset.crosses"] = "false"  # a lone network has none to fall back on for novel values
+    if groups["model"] in ("table", "table_ensemble"):
+        if task in BLENDED_LOSSES and rows <= MAX_ENSEMBLE_ROWS:  # the few epochs of a larger table memorise little
+            settings["loss"] = BLENDED_LOSSES[task]
+            settings |= {"loss.blend": 0.04 if task in BINARY_TASKS else 0.02} if format_1 else {}
+        settings |= network_settings(task, layout.values)
+        if not is_ensemble:
+            settings["model"] = "table"
+    if linear:
+        settings |= _linear_settings(config)
+    return [*linear, *(f"{key}={value}" for key, value in settings.items())]
+
+
+def _training_settings(task: str, rows: int, features: int, is_ensemble: bool, config: Config) -> Settings:
     is_small = rows <= SMALL_ROWS
-    folds = fold_count(rows, sum(layout.widths), 8 if is_small and not is_ensemble else 5)
+    folds = fold_count(rows, features, wanted_folds(task, rows, is_ensemble, config.budget))
     largest = next((size for max_rows, size in BATCH_SIZES if rows <= max_rows), 512)
     settings: Settings = {"folds": folds, "trainer.max_epochs": epoch_count(task, rows)}
     if is_ensemble and is_small and task in BINARY_TASKS:
@@ -65,49 +86,17 @@ def overrides(task: str, schema: Schema, rows: int, config: Config) -> list[str]
         settings["++callbacks.checkpoint.min_seconds"] = 2  # writing it can take as long as an epoch
     if is_ensemble and not is_small:  # as accurate in two thirds of the time
         largest = 512
-        settings |= {"optimizer.lr": 0.01} if groups["optimizer"] == "adamw_table" else {}
+        settings |= {"optimizer.lr": 0.01} if config.groups["optimizer"] == "adamw_table" else {}
     settings["dataset.batch_size"] = batch_size(rows, folds, largest)
-    if not (is_ensemble or format_1 or config.budget or config.model.arguments.get("encodings")):
-        settings["++dataset.crosses"] = "false"  # a lone network has none to fall back on for novel values
     if rows > MAX_ENSEMBLE_ROWS:
         settings["dataset.val_size"] = 0.05
-    if groups["model"] in ("table", "table_ensemble"):
-        if task in BLENDED_LOSSES and rows <= MAX_ENSEMBLE_ROWS:  # the few epochs of a larger table memorise little
-            settings["loss"] = BLENDED_LOSSES[task]
-            settings |= {"loss.blend": 0.04 if task in BINARY_TASKS else 0.02} if format_1 else {}
-        settings |= network_settings(task, layout.values)
-        if not is_ensemble:
-            settings["model"] = "table"
-    if linear:  # regularisation would flatten its slopes
-        unregularised = {"model": "input_dropout", "optimizer": "weight_decay"}
-        settings |= {f"{group}.{key}": 0.0 for group, key in unregularised.items() if key in config.to_dict()[group]}
-        if groups["optimizer"] == "adamw_table":
-            settings["optimizer.lr"] = 0.05  # one weight must travel as far as a whole network does
-    return [*linear, *(f"{key}={value}" for key, value in settings.items())]
+    return settings
 
 
-def draw_round(config: Config, schema: Schema, seed: int, typed: Collection[str]) -> RoundConfig:
-    """Draw one more network for a `budget`, at random: a draw that followed the scores would flatter them."""
-    draw, numbers = random.Random(seed), FeatureLayout.of(schema).values
-    model: Settings = {
-        "hidden": [draw.choice([128, 256, 256, 384, 512])] * draw.choice([2, 3, 3, 4]),
-        "activation": draw.choice(["relu", "silu", "gelu"]),
-        "dropout": draw.choice([0.0, 0.0, 0.1, 0.2]),
-        "input_dropout": draw.choice([0.05, 0.15, 0.25, 0.4]),
-        "fade": draw.choice([0.5, 1.0, 3.0]),
-        "embedding": draw.choice([0, 8, 16]),
-        "encodings": draw.random() < 0.5,
-    }
-    if numbers <= MAX_CURVED:
-        model |= {
-            "bins": draw.choice([4, 16, 32, 64]),
-            "curves": draw.choice([2, 4, 8 if numbers <= MAX_DETAILED else 1]),
-        }
-    optimizer = {
-        key: float(f"{config.optimizer.arguments[key] * spread ** draw.uniform(-1, 1):.2g}")
-        for key, spread in (("lr", 2), ("weight_decay", 3))
-        if key in config.optimizer.arguments and f"optimizer.{key}" not in typed
-    }
-    model = {key: value for key, value in model.items() if f"model.{key}" not in typed}
-    epochs = config.trainer.max_epochs * draw.choice([1, 1, 2, 3])
-    return RoundConfig(seed=seed % 2**31, epochs=epochs, model=model, optimizer=optimizer)
+def _linear_settings(config: Config) -> Settings:
+    """Drop the regularisation, which would flatten the slopes."""
+    keys = {"model": "input_dropout", "optimizer": "weight_decay"}
+    settings: Settings = {f"{group}.{key}": 0.0 for group, key in keys.items() if key in config.to_dict()[group]}
+    if config.groups["optimizer"] == "adamw_table":
+        settings["optimizer.lr"] = 0.05  # one weight must travel as far as a whole network does
+    return settings
