@@ -27,8 +27,8 @@ class Result(NamedTuple):
 Results = dict[str, dict[str, Result]]  # by table, then by system
 
 
-def run_mlplab(problem: Problem, seed: int, overrides: list[str]) -> Result:
-    """Timed from the file to the saved model. It is told only the target and the task."""
+def trained(problem: Problem, seed: int, overrides: list[str]) -> tuple[mlplab.Predictor, float]:
+    """Time it from the file to the saved model. It is told only the target and the task."""
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder, "train.csv")
         problem.train.to_csv(path, index=False)
@@ -37,7 +37,12 @@ def run_mlplab(problem: Problem, seed: int, overrides: list[str]) -> Result:
         started = time.perf_counter()
         run = mlplab.train([*table, f"seed={seed}", "report=false", f"hydra.run.dir={folder}/run"], verbose=False)
         seconds = time.perf_counter() - started
-        answers = mlplab.load(run).predict(problem.test.drop(columns=TARGET))
+        return mlplab.load(run), seconds
+
+
+def run_mlplab(problem: Problem, seed: int, overrides: list[str]) -> Result:
+    model, seconds = trained(problem, seed, overrides)
+    answers = model.predict(problem.test.drop(columns=TARGET))
     if problem.task == "regression":
         return Result(problem.error(answers["prediction"].to_numpy()), seconds)
     columns = [f"probability_{label}" for label in sorted(problem.train[TARGET].unique())]

@@ -28,6 +28,8 @@ folds: 1  # more than 1 cross-validates, and saves the members as one ensemble
 budget: null  # minutes, for a table: further networks are trained until then, and join the ensemble
 rounds: null  # what a budget trained, as the run records it; with this, exactly those are trained
 resume: null  # a run folder to continue
+init_from: null  # a run whose weights and preprocessing this new one starts from
+freeze: 0  # with init_from: how many of the first layers keep their weights; -1 trains the last layer only
 report: true  # a single run ends with report.html; `mlplab report RUN` builds it later
 calibrate: true  # fits a temperature on the validation or out-of-fold rows, and keeps it where it helps
 

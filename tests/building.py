@@ -1,7 +1,8 @@
 """The objects that a command line builds, for tests that look inside them."""
 
 from mlplab.config.composing import CommandLine
-from mlplab.training.build import build_datamodule, build_module
+from mlplab.training.build import build_module
+from mlplab.training.datamodules import build_datamodule
 
 
 def data_of(*overrides):

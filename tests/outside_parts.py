@@ -238,3 +238,17 @@ class Flattened(Plain):
 def top_three(outcome):
     """scikit-learn refuses rows that lack a class."""
     return top_k_accuracy_score(outcome.targets[:, 0], outcome.values, k=3)
+
+
+class RawPoisson(nn.Module):
+    def forward(self, logs, counts):
+        return (logs.exp() - counts * logs).mean()
+
+
+class WholeTargets(nn.Module):
+    """Teaches nothing but zeros, unless its targets are the whole numbers of the file."""
+
+    raw_targets = True
+
+    def forward(self, outputs, targets):
+        return (outputs - targets * (targets % 1 == 0)).square().mean()

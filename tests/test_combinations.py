@@ -20,7 +20,7 @@ from mlplab.config.checks import load_config
 from mlplab.config.composing import CONF, CommandLine
 from mlplab.nn.mlp import ACTIVATIONS, INITIALISERS, NORMS
 from mlplab.runs.folder import RunFolder
-from mlplab.training.build import build_datamodule
+from mlplab.training.datamodules import build_datamodule
 
 pytestmark = pytest.mark.filterwarnings("ignore:::sklearn")
 

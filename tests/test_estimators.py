@@ -16,12 +16,16 @@ import mlplab
 CHEAP = {"hidden": 8, "max_epochs": 4, "folds": 1, "batch_size": 32, "overrides": ["speed.fast=false"]}
 # Neither applies: there is no decision_function, and the array API is not claimed.
 NOT_APPLICABLE = {"check_array_api_input", "check_classifiers_multilabel_output_format_decision_function"}
+RANDOM_BATCHES = {
+    f"check_sample_weight_equivalence_on_{kind}_data": "Repeated rows fall into other folds and batches than one row."
+    for kind in ("dense", "sparse")
+}
 
 
 @pytest.mark.parametrize("name", ["MLPClassifier", "MLPRegressor"])
 def test_every_check_of_scikit_learn_passes(name):
     estimator = getattr(mlplab, name)(**CHEAP)
-    results = check_estimator(estimator, on_fail=None, on_skip=None)
+    results = check_estimator(estimator, on_fail=None, on_skip=None, expected_failed_checks=RANDOM_BATCHES)
     assert len(results) > 45
     assert not [(result["check_name"], result["exception"]) for result in results if result["status"] == "failed"]
     assert {result["check_name"] for result in results if result["status"] == "skipped"} <= NOT_APPLICABLE

@@ -10,7 +10,7 @@ from torchvision import datasets, transforms
 from mlplab.config.composing import CommandLine
 from mlplab.data.base import DataModule
 from mlplab.data.downloads import cache_folder
-from mlplab.training.build import build_datamodule
+from mlplab.training.datamodules import build_datamodule
 
 MEAN, STD = 0.1307, 0.3081
 

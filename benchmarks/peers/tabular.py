@@ -7,7 +7,7 @@ import pandas as pd
 from sklearn.base import BaseEstimator
 from sklearn.compose import TransformedTargetRegressor, make_column_selector, make_column_transformer
 from sklearn.impute import SimpleImputer
-from sklearn.model_selection import KFold, StratifiedKFold
+from sklearn.model_selection import KFold, StratifiedKFold, train_test_split
 from sklearn.neural_network import MLPClassifier, MLPRegressor
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer, OneHotEncoder, StandardScaler
@@ -19,7 +19,8 @@ QUIET = {"verbose": 0, "allow_writing_files": False}
 
 def _filled(train: pd.DataFrame, numbers: bool) -> FunctionTransformer:
     fills = dict.fromkeys(WORDS(train), "blank") | (train[NUMBERS(train)].median().to_dict() if numbers else {})
-    return FunctionTransformer(lambda rows: rows.fillna(fills).astype(dict.fromkeys(WORDS(train), "category")))
+    as_words, as_categories = (dict.fromkeys(WORDS(train), kind) for kind in (str, "category"))
+    return FunctionTransformer(lambda rows: rows.fillna(fills).astype(as_words).astype(as_categories))
 
 
 def realmlp(train: pd.DataFrame, regression: bool) -> Any:
@@ -76,6 +77,22 @@ def catboost(train: pd.DataFrame, regression: bool) -> Any:
 
     model = CatBoostRegressor if regression else CatBoostClassifier
     return make_pipeline(_filled(train, numbers=False), model(cat_features=WORDS(train), random_seed=0, **QUIET))
+
+
+def conformal_quantiles(train: pd.DataFrame, targets: np.ndarray, test: pd.DataFrame, level: float) -> np.ndarray:
+    """Return the lower and upper ends of conformalised quantile regression, calibrated on a fifth of the rows."""
+    from catboost import CatBoostRegressor
+
+    fitting, held_out, fitting_targets, held_out_targets = train_test_split(
+        train, targets, test_size=0.2, random_state=0
+    )
+    loss = f"MultiQuantile:alpha={(1 - level) / 2:g},{(1 + level) / 2:g}"
+    model = CatBoostRegressor(loss_function=loss, cat_features=WORDS(train), random_seed=0, **QUIET)
+    filled = _filled(train, numbers=False).transform
+    lower, upper = model.fit(filled(fitting), fitting_targets).predict(filled(held_out)).T
+    misses = np.maximum(lower - held_out_targets, held_out_targets - upper)
+    margin = np.quantile(misses, min(level * (1 + 1 / len(misses)), 1), method="higher")
+    return (model.predict(filled(test)) + np.array([-margin, margin])).T
 
 
 def sklearn_mlp(train: pd.DataFrame, regression: bool) -> Any:

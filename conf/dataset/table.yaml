@@ -14,6 +14,8 @@ dataset:
   test_path: null  # a file of test rows; all of path then serves for fitting and validation
   group: null  # rows that share this column's value stay on one side of every split
   time: null  # validation and test rows come after the training rows in this column
+  weight: null  # a column that says how much each row counts in the loss and the scores
+  exposure: null  # a column such as years insured: the model then predicts the target for each unit of it
   drop: null  # columns to leave out
   # Columns to use as these kinds, whatever they look like:
   numbers: null

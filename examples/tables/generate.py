@@ -36,9 +36,27 @@ def sales(random: np.random.Generator, days: int) -> pl.DataFrame:
     return pl.DataFrame({"date": np.datetime64("2024-01-01") + day, "units": units.round().astype(int)})
 
 
+def houses(random: np.random.Generator, count: int) -> pl.DataFrame:
+    """A price for each square foot, by district and age, with noise in proportion to the price."""
+    area, built = random.lognormal(7.3, 0.4, count).round(), random.integers(1920, 2024, count)
+    district, garden = random.choice(3, count, p=[0.3, 0.5, 0.2]), random.random(count) < 0.6
+    price = area * np.array([260, 180, 330])[district] * np.exp((built - 1970) / 300) + 25_000 * garden
+    return pl.DataFrame(
+        {
+            "area": area.astype(int),
+            "bedrooms": (area / 600 + random.normal(0, 0.6, count)).round().clip(1).astype(int),
+            "built": built,
+            "district": np.array(["Old town", "Suburb", "Lakeside"])[district],
+            "garden": np.where(garden, "yes", "no"),
+            "price": (price * random.lognormal(0, 0.1, count)).round(-2).astype(int),
+        }
+    )
+
+
 if __name__ == "__main__":
     random = np.random.default_rng(0)
     table = customers(random, 1505)
     table.head(1500).write_csv(HERE / "churn.csv")
     table.tail(5).drop("Churn").write_csv(HERE / "new_customers.csv")
     sales(random, 500).write_csv(HERE / "sales.csv")
+    houses(random, 1200).write_csv(HERE / "houses.csv")

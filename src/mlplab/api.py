@@ -9,10 +9,12 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 
+import polars as pl
 import torch
 
 from mlplab.errors import UserError
 from mlplab.interrupts import Interrupted
+from mlplab.runs.folder import RunFolder
 from mlplab.runs.result import RunResult, Scores
 from mlplab.single_run import train_from
 from mlplab.summary import print_summary
@@ -28,6 +30,11 @@ class Run:
     val: Scores
     test: Scores
     record: RunResult = field(repr=False)  # all of metrics.json
+
+    @property
+    def predictions(self) -> pl.DataFrame:
+        """The held-out predictions, from predictions.csv."""
+        return pl.read_csv(RunFolder(self.path).predictions_file, infer_schema_length=None)
 
     def __fspath__(self) -> str:
         return str(self.path)

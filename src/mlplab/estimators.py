@@ -11,6 +11,7 @@ from typing import Any, Self, cast, get_args
 
 import numpy as np
 import polars as pl
+import torch
 from scipy.sparse import csr_matrix, issparse
 from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
 from sklearn.utils import Tags, check_consistent_length, check_random_state
@@ -21,17 +22,20 @@ from mlplab.api import library_call
 from mlplab.config.arguments import hydra_overrides
 from mlplab.config.composing import CommandLine
 from mlplab.config.schema import DatasetConfig
+from mlplab.data.arrays import as_weights
 from mlplab.data.base import DataModule
 from mlplab.data.table.datamodule import Table
 from mlplab.errors import UserError, suggest
-from mlplab.inference.frames import as_series, is_pandas, named_frame
+from mlplab.inference.drift import Drift
+from mlplab.inference.frames import as_series, is_pandas, like_rows, named_frame
 from mlplab.inference.predictor import load
 from mlplab.runs.folder import RunFolder
+from mlplab.runs.saved_model import save_model
 from mlplab.tables.description import left_out
 from mlplab.tables.ids import INDEX_NAME
 from mlplab.tables.kinds import are_compact_dates
 from mlplab.tables.names import distinct_names, find_column
-from mlplab.tables.schema import Kind
+from mlplab.tables.schema import Kind, Schema
 from mlplab.tables.terms import packed_rows
 from mlplab.training.build import infer_config
 from mlplab.training.job import Job
@@ -52,7 +56,8 @@ class InMemoryTable(Table):
         super().__init__(**settings)
         self.frame = frame
         chosen = self.choices.kinds
-        named = [*filter(None, [self.choices.group]), *(name for names in chosen.values() for name in names)]
+        roles = (self.choices.group, self.choices.weight, self.choices.exposure)
+        named = [*filter(None, roles), *(name for names in chosen.values() for name in names)]
         overridden = {find_column(name, frame.columns, "overrides") for name in named}
         kinds = {name: kind for name, kind in kinds.items() if name not in overridden}
         merged = {kind: (*chosen.get(kind, ()), *(n for n in kinds if kinds[n] == kind)) for kind in get_args(Kind)}
@@ -77,6 +82,7 @@ class _Estimator(BaseEstimator):
         lr: float | None = None,
         batch_size: int | None = None,
         random_state: int | np.random.RandomState | None = 0,
+        warm_start: bool = False,
         overrides: Sequence[str] = (),
     ) -> None:
         self.hidden = hidden
@@ -86,6 +92,7 @@ class _Estimator(BaseEstimator):
         self.lr = lr
         self.batch_size = batch_size
         self.random_state = random_state
+        self.warm_start = warm_start
         self.overrides = overrides
 
     def __sklearn_tags__(self) -> Tags:
@@ -122,41 +129,61 @@ class _Estimator(BaseEstimator):
         dense = {f"x{at}": cells for at, cells in zip(self._fullest, matrix[:, self._fullest].toarray().T, strict=True)}
         return pl.DataFrame({**dense, TERMS: packed_rows(matrix.multiply(self._scales))})
 
-    def _train(self, X: Any, targets: np.ndarray, task: str, labels: Sequence[str] = ()) -> None:
+    def _train(self, X: Any, targets: np.ndarray, task: str, weights: Any, labels: Sequence[str] = ()) -> None:
         """Train on the rows. Classes come as positions in `labels`, since Python's labels can be anything."""
-        inputs = self._inputs(X, reset=True)
+        inputs = self._inputs(X, reset=not self._goes_on)
         check_consistent_length(inputs, targets)
         if len(targets) < 2:
             raise ValueError(f"Training needs more rows than n_samples = {len(targets)}.")
         columns = targets.reshape(len(targets), -1).T
-        names = distinct_names([*inputs.columns, *["y"] * len(columns)])[inputs.width :]
+        *names, weight = distinct_names([*inputs.columns, *["y"] * len(columns), "sample_weight"])[inputs.width :]
         frame = inputs.with_columns(map(pl.Series, names, columns))
+        if weights is not None:
+            with _value_errors():
+                frame = frame.with_columns(pl.Series(weight, as_weights(weights, len(targets))))
         kinds = _typed_kinds(inputs, getattr(X, "dtypes", inputs.dtypes))
         typed = hasattr(X, "dtypes") and any(dtype != pl.String for dtype in inputs.dtypes)
 
-        def build(dataset: DatasetConfig) -> DataModule:
+        def build(dataset: DatasetConfig, earlier: Schema | None) -> DataModule:
             arguments: dict[str, Any] = {"frame": frame, "kinds": kinds, "typed": typed, "target": names}
+            arguments |= {} if weights is None else {"weight": weight}
             if labels and (positive := dataset.arguments.get("positive")) is not None:
                 if str(positive) not in labels:
                     raise UserError(f"dataset.positive={positive} is not a class. {suggest(str(positive), labels)}")
                 arguments["positive"] = str(labels.index(str(positive)))
             refuse_unknown(InMemoryTable, dataset.arguments, "dataset")
             with blamed_on("dataset"):
-                return InMemoryTable(**dataset.arguments | arguments)
+                data = InMemoryTable(**dataset.arguments | arguments)
+            data.earlier_schema = earlier
+            return data
 
         with _value_errors(), library_call(), tempfile.TemporaryDirectory() as folder:
-            command_line = replace(_command_line, overrides=tuple(hydra_overrides(self._overrides())))
+            overrides = [*self._starting_point(Path(folder, "earlier")), *self._overrides()]
+            command_line = replace(_command_line, overrides=tuple(hydra_overrides(overrides)))
             command_line = command_line.with_defaults([*BASE, f"task={task}", *QUIET])
             config, data = infer_config(command_line.compose(), command_line, build)
             (result,) = train([Job(config, RunFolder(Path(folder)), data=data)])
             if result.error:
                 raise UserError(result.error)
             self.predictor_ = load(folder)
+            self.held_out_predictions_ = pl.read_csv(RunFolder(Path(folder)).predictions_file, infer_schema_length=None)
         self.n_iter_, self.validation_scores_ = result.epochs, result.val
         unused = cast(Table, data).rows.labelled.unused
-        if reasons := left_out(column for column in unused if column.kind not in ("dropped", "group")):
+        if reasons := left_out(
+            column for column in unused if column.kind not in ("dropped", "group", "weight", "exposure", "earlier")
+        ):
             cure = 'To use one, add overrides=["dataset.categories=NAME"], or dataset.numbers.'
             warnings.warn(f"These columns are left out: {'; '.join(reasons)}. {cure}", UserWarning, stacklevel=3)
+
+    @property
+    def _goes_on(self) -> bool:
+        return bool(self.warm_start) and hasattr(self, "predictor_")
+
+    def _starting_point(self, folder: Path) -> list[str]:
+        if not self._goes_on:
+            return []
+        save_model(folder, self.predictor_.model, {})
+        return [f"init_from={folder}"]
 
     def _overrides(self) -> list[str]:
         seed = self.random_state
@@ -178,23 +205,47 @@ class _Estimator(BaseEstimator):
         with _value_errors():
             return np.concatenate([batch.values for batch in self.predictor_.batches(self._inputs(X, reset=False))])
 
+    def _decisions(self, X: Any) -> np.ndarray:
+        values = torch.from_numpy(self._values(X))
+        return self.predictor_.model.head.decide(values).numpy()
+
+    def _answers(self, X: Any, **asked: Any) -> pl.DataFrame:
+        check_is_fitted(self, "predictor_")
+        with _value_errors():
+            return self.predictor_.predict(self._inputs(X, reset=False), **asked)
+
+    def explain(self, X: Any) -> Any:
+        """Return each row's `baseline` and each column's effect, which add up to its prediction or its log-odds."""
+        return like_rows(self._answers(X, explain=True).select("^(baseline|effect).*$"), X)
+
+    def drift(self, X: Any) -> Drift:
+        """Name the columns that have moved since `fit`."""
+        check_is_fitted(self, "predictor_")
+        with _value_errors():
+            return self.predictor_.drift(self._inputs(X, reset=False))
+
 
 class MLPClassifier(ClassifierMixin, _Estimator):
     """A binary, multiclass or multilabel (0/1 matrix) classifier. Inputs may hold text, dates and blanks."""
 
-    def fit(self, X: Any, y: Any) -> Self:
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         y = _checked_target(y, dtype=None)
         check_classification_targets(y)
         if type_of_target(y) == "multilabel-indicator":
             self._indicator = y.dtype
             self.classes_ = np.arange(y.shape[1])
-            self._train(X, (y > 0).astype(int), "multilabel")
+            self._train(X, (y > 0).astype(int), "multilabel", sample_weight)
             return self
         self._indicator = None
-        self.classes_, codes = np.unique(column_or_1d(y, warn=True), return_inverse=True)
+        y = column_or_1d(y, warn=True)
+        if not self._goes_on:
+            self.classes_ = np.unique(y)
+        elif len(new := np.setdiff1d(y, self.classes_)):
+            raise ValueError(f"warm_start has no output for the new classes {new.tolist()}. Fit without it.")
         if len(self.classes_) < 2:
             raise ValueError(f"y has only one class, {self.classes_[0]!r}, so there is nothing to learn.")
-        self._train(X, codes, "binary" if len(self.classes_) == 2 else "multiclass", list(map(str, self.classes_)))
+        task, labels = "binary" if len(self.classes_) == 2 else "multiclass", list(map(str, self.classes_))
+        self._train(X, self.classes_.searchsorted(y), task, sample_weight, labels)
         return self
 
     def predict_proba(self, X: Any) -> np.ndarray:
@@ -202,9 +253,7 @@ class MLPClassifier(ClassifierMixin, _Estimator):
         return values if self._indicator is not None else values[:, np.argsort(self._codes)]
 
     def predict(self, X: Any) -> np.ndarray:
-        values = self._values(X)
-        answers = self.predictor_.answers(values)
-        decisions = np.stack([answers[name] for name in self.predictor_.prediction_columns], 1)
+        decisions = self._decisions(X)
         if self._indicator is not None:
             return decisions.astype(self._indicator)
         return self.classes_[self._codes[decisions[:, 0]]]
@@ -223,14 +272,20 @@ class MLPClassifier(ClassifierMixin, _Estimator):
 class MLPRegressor(RegressorMixin, _Estimator):
     """A regressor for one target or several, in their own units. Inputs may hold text, dates and blanks."""
 
-    def fit(self, X: Any, y: Any) -> Self:
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         y = _checked_target(y, dtype=np.float64)
-        self._train(X, y, "regression")
+        self._train(X, y, "regression", sample_weight)
         self._shape = y.shape[1:]
         return self
 
     def predict(self, X: Any) -> np.ndarray:
-        return self._values(X).reshape(-1, *self._shape)
+        return self._decisions(X).reshape(-1, *self._shape)
+
+    def predict_interval(self, X: Any, level: float = 0.9) -> tuple[np.ndarray, np.ndarray]:
+        """Return the lower and the upper ends of intervals that cover this share of new rows."""
+        answers = self._answers(X, interval=level)
+        lower, upper = (answers.select(f"^{end}.*$").to_numpy().reshape(-1, *self._shape) for end in ("lower", "upper"))
+        return lower, upper
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()

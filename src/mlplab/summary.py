@@ -37,6 +37,11 @@ def print_summary(folder: RunFolder, data: "DataModule | None" = None) -> None:
         print(_finding_text(finding), end="\n\n")
     if (scores := wording.score_table(result)).rows:
         print_table(scores)
+    if (by_target := wording.target_table(result)).rows:
+        print()
+        print_table(by_target)
+    if data and (weights := wording.weights_sentence(data.schema)):
+        print(weights)
     if left_out := wording.few_rows_sentence(result):
         print(left_out)
     if result.threshold and result.threshold["aim"] != "default":

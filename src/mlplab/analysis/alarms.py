@@ -18,7 +18,8 @@ GOOD_R2 = 0.2
 
 def alarms(result: RunResult, config: Config) -> list[Finding]:
     found = [
-        _negative_r2(result),
+        Finding("Held-out rows may not be new", result.overlap) if result.overlap else None,
+        None if aims_off_centre(config) else _negative_r2(result),
         _worse_than_class_shares(result, config),
         _worse_than_baseline(result, config),
         _missed_class(result, config),
@@ -29,6 +30,11 @@ def alarms(result: RunResult, config: Config) -> list[Finding]:
 def weights_classes(config: Config) -> bool:
     """Tell whether the loss gives up good probabilities on purpose."""
     return any(config.loss.arguments.get(key) for key in ("class_weights", "positive_weight", "gamma"))
+
+
+def aims_off_centre(config: Config) -> bool:
+    """Tell whether the prediction is a quantile other than the median, which has a large error on purpose."""
+    return config.loss.is_from("mlplab") and 0.5 not in config.loss.arguments.get("quantiles", [0.5])
 
 
 def _negative_r2(result: RunResult) -> Finding | None:

@@ -16,9 +16,10 @@ from sklearn.preprocessing import FunctionTransformer, OneHotEncoder, StandardSc
 
 from mlplab.analysis.trained_run import TrainedRun
 from mlplab.nn import metrics
+from mlplab.nn.heads import default_head
+from mlplab.nn.metrics import score
 from mlplab.runs.result import Scores, defined
 from mlplab.tables.schema import Schema
-from mlplab.training.scoring import score
 
 MAX_ROWS, MAX_CELLS = 100_000, 16_000_000
 MAX_SVM_ROWS = 10_000  # fit time is quadratic in the rows
@@ -62,24 +63,27 @@ def _estimators(classes: int, rows: int, features: int) -> dict[str, Any]:
 
 def baselines(run: TrainedRun) -> list[ScoredModel]:
     """Score the run's model, then each baseline, fitted on (a capped sample of) the same training rows."""
-    schema, sample, head = run.schema, run.scored, run.model.blueprint.head.build(schema=run.schema)
+    schema, sample, head = run.schema, run.scored, default_head(run.schema)(run.schema)
     trained = np.unique(np.concatenate([split.train for split in run.splits]))
     usable = np.random.default_rng(0).permutation(np.setdiff1d(trained, sample.rows))
     rows = usable[: min(MAX_ROWS, MAX_CELLS // schema.width)]
     inputs, targets = run.data.rows.inputs[rows].double().numpy(), run.data.rows.targets[rows].numpy()
+    weights = None if (own := run.data.rows.weights_of(rows)) is None else (own / own.mean()).numpy()
     encoder = _encoder(schema).fit(inputs)
     features, new = (encoder.transform(raw).astype(np.float32) for raw in (inputs, sample.raw.numpy()))
 
     def scores(values: torch.Tensor, has_proba: bool = True) -> Scores:
         wanted = {name: metric for name, metric in run.metrics.items() if has_proba or metric is not metrics.log_loss}
-        return defined(score(wanted, head.outcome(values, sample.outcome.targets)))
+        return defined(score(wanted, head.outcome(values, sample.outcome.targets, sample.outcome.weights)))
 
     entries = [ScoredModel("this model", scores(sample.outcome.values), len(trained), run.result.train_seconds)]
     for name, estimator in _estimators(len(schema.classes), *features.shape).items():
         used = min(len(rows), MAX_SVM_ROWS) if isinstance(estimator, svm.SVC | svm.SVR) else len(rows)
         seconds, columns = 0.0, []
         for truth in targets[:used].T:
-            values, taken = _fit_and_predict(estimator, features[:used], truth, new, len(schema.classes))
+            values, taken = _fit_and_predict(
+                estimator, features[:used], truth, new, len(schema.classes), None if weights is None else weights[:used]
+            )
             columns.append(values if len(schema.targets) == 1 else values[:, -1:])
             seconds += taken
         has_proba = not isinstance(estimator, svm.SVC)
@@ -97,7 +101,7 @@ def _encoder(schema: Schema) -> Any:
 
 
 def _fit_and_predict(
-    estimator: Any, features: np.ndarray, truth: np.ndarray, new: np.ndarray, classes: int
+    estimator: Any, features: np.ndarray, truth: np.ndarray, new: np.ndarray, classes: int, weights: np.ndarray | None
 ) -> tuple[np.ndarray, float]:
     """Return the predictions, shaped like a head's values, and the seconds that fitting took."""
     centre, spread = (0, 1) if classes else (truth.mean(), truth.std() or 1)
@@ -107,7 +111,7 @@ def _fit_and_predict(
     elif classes and counts.min() == 1 and "early_stopping" in estimator.get_params():
         estimator.set_params(early_stopping=False)  # its own validation split needs two rows of each class
     started = time.perf_counter()
-    estimator.fit(features, (truth - centre) / spread)
+    estimator.fit(features, (truth - centre) / spread, sample_weight=weights)
     seconds = time.perf_counter() - started
     if not classes:
         return (estimator.predict(new) * spread + centre)[:, None], seconds

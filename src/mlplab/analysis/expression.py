@@ -1,11 +1,14 @@
 """The formula that a regression model has learned, in the data's own units."""
 
+from typing import cast
+
 import numpy as np
 import torch
 from torch import Tensor
 
 from mlplab.config.schema import Config
-from mlplab.nn.model import Model, in_chunks
+from mlplab.nn.heads import RegressionHead
+from mlplab.nn.model import Model, average, in_chunks
 from mlplab.nn.scaling import Scaler
 from mlplab.tables.schema import Schema
 
@@ -22,11 +25,12 @@ def is_linear(config: Config) -> bool:
 def exact_expression(model: Model) -> list[str]:
     """Return a formula for each target of a linear model; none if its preprocessing does more than rescale."""
     scaler, schema = model.members[0].preprocessor, model.blueprint.schema
-    if not isinstance(scaler, Scaler) or len(schema.inputs) > MAX_TERMS:
+    is_straight = isinstance(head := model.head, RegressionHead) and not (head.log_outputs or head.quantiles)
+    if not (isinstance(scaler, Scaler) and is_straight) or len(schema.inputs) > MAX_TERMS:
         return []
     centre, steps = scaler.mean.expand(scaler.width), scaler.spread.expand(scaler.width)
-    at_centre = model(centre[None])
-    weights = (model(centre + torch.diag(steps)) - at_centre) / steps[:, None]
+    at_centre = _unclipped(model, centre[None])
+    weights = (_unclipped(model, centre + torch.diag(steps)) - at_centre) / steps[:, None]
     constants = at_centre[0] - centre.double() @ weights
     names = [column.name for column in schema.inputs]
     return [
@@ -35,13 +39,17 @@ def exact_expression(model: Model) -> list[str]:
     ]
 
 
+def _unclipped(model: Model, raw: Tensor) -> Tensor:
+    return average([cast(RegressionHead, own.head).in_own_units(own.outputs(raw)) for own in model.members])
+
+
 def fitted_expression(model: Model, raw: Tensor) -> list[str]:
     """Fit a linear formula to the model's predictions of each target, over the terms that matter most."""
     schema, lines = model.blueprint.schema, []
     names, terms = _terms(schema, raw.numpy())
     centre, spread = terms.mean(0), terms.std(0)
     standard = (terms - centre) / spread
-    for target, values in zip(schema.targets, in_chunks(model, raw).T.numpy(), strict=True):
+    for target, values in zip(schema.targets, model.head.decide(in_chunks(model, raw)).T.numpy(), strict=True):
         chosen, weights, residuals = _forward_selection(standard, values - values.mean())
         weights = weights / spread[chosen]
         named = {names[at]: weight for at, weight in sorted(zip(chosen, weights, strict=True))}

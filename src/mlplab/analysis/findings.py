@@ -9,7 +9,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from mlplab.analysis.alarms import weights_classes
+from mlplab.analysis.alarms import aims_off_centre, weights_classes
 from mlplab.analysis.layers import Layer, chance_loss
 from mlplab.analysis.leaks import find_leak
 from mlplab.analysis.page import Finding
@@ -37,6 +37,8 @@ class Errors:
         spread, centre = torch.std_mean(ideal_values(run.training.outcome), 0, correction=0)
         scale = 1 if run.schema.classes else torch.where(spread > 0, spread, 1)
         model, constant = ((((predicted - ideal) / scale) ** 2).sum(1) for predicted in (values, centre))
+        if sample.outcome.weights is not None:
+            model, constant = model * sample.outcome.weights, constant * sample.outcome.weights
         return cls(model / constant.mean(), constant / constant.mean())
 
     @property
@@ -52,14 +54,20 @@ def findings(run: TrainedRun, layers: Sequence[Layer], ranking: np.ndarray) -> l
     """List the findings, causes before symptoms. `ranking` has the input columns, the most important first."""
     chance = chance_loss(run.loss, run.batch[1], run.model.head.outputs)
     trained, held_out = Errors.of(run, run.training), Errors.of(run, run.held_out)
+    # A loss that can be negative, such as a likelihood without its constant, has no ratios.
+    has_scale = chance > 0 and all(
+        (curve.values >= 0).all() for tag, curve in run.curves.items() if tag.endswith("/loss")
+    )
     causes = [
-        _exploding(run, chance),
+        _exploding(run, chance) if has_scale else None,
         _vanishing(run, layers),
         _dead_units(run, layers),
-        _overfitting(run, trained, held_out, chance),
-        _still_improving(run, chance),
+        _overfitting(run, trained, held_out, chance if has_scale else math.inf),
+        _still_improving(run, chance) if has_scale else None,
     ]
     found = [cause for cause in causes if cause]
+    if aims_off_centre(run.config):
+        return found
     if not found and (underfitting := _underfitting(run, trained, held_out, ranking)):
         found.append(underfitting)
     if useless := _no_better_than_constant(run, held_out):
@@ -132,7 +140,8 @@ def _no_better_than_constant(run: TrainedRun, held_out: Errors) -> Finding | Non
     if held_out.explained > max(0.02, _standard_error(held_out.constant - held_out.model)):
         return None
     outcome = run.held_out.outcome
-    if run.schema.classes:  # class weights spoil the probabilities of a model that still ranks well
+    # Class weights spoil the probabilities of a model that still ranks well, and counts are mostly chance.
+    if run.schema.classes or getattr(run.model.head, "log_outputs", False):
         values, ideal = ((part - part.mean(0)).flatten() for part in (outcome.values, ideal_values(outcome)))
         if torch.cosine_similarity(values, ideal, 0, eps=1e-30) * math.sqrt(len(outcome.values)) > 3:
             return None

@@ -21,7 +21,7 @@ PATCHES = 7  # along each side of an image: neighbouring pixels are redundant, s
 class Importance:
     """One number for each input column."""
 
-    gradient: np.ndarray  # the output's mean change, to first order, over the column's own spread
+    gradient: np.ndarray  # the output's mean change, to first order, over the column's spread; 0 if not needed
     permutation: np.ndarray  # the rise in `error` when the column is shuffled; NaN where it was not tried
     error: str
 
@@ -31,9 +31,10 @@ class Importance:
 
 
 def importance(run: TrainedRun) -> Importance:
-    gradient = np.mean([_gradient(run, member, sample.raw) for member, sample in run.by_member], axis=0)
-    image = run.schema.image
-    leading = np.argsort(-gradient)[:MAX_SHUFFLED].tolist()
+    image, gradient = run.schema.image, np.zeros(len(run.schema.inputs))
+    if image or len(gradient) > MAX_SHUFFLED:
+        gradient = np.mean([_gradient(run, member, sample.raw) for member, sample in run.by_member], axis=0)
+    leading = np.argsort(-gradient, kind="stable")[:MAX_SHUFFLED].tolist()
     groups = _patches(image) if image else [np.array(run.schema.slots_of(at)) for at in leading]
     error_name, error = _error(run.schema)
     permutation = np.full(run.schema.width, np.nan)
@@ -90,6 +91,8 @@ def _error_increases(run: TrainedRun, groups: Sequence[np.ndarray], error: Calla
         rises.append([])
         for columns in map(torch.from_numpy, groups):
             kept, raw[:, columns] = raw[:, columns], donors[:, columns]
-            rises[-1].append(error(member.head.outcome(in_chunks(member, raw), before.targets)) - unshuffled)
+            rises[-1].append(
+                error(member.head.outcome(in_chunks(member, raw), before.targets, before.weights)) - unshuffled
+            )
             raw[:, columns] = kept
     return np.mean(rises, axis=0)

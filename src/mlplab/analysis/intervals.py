@@ -51,6 +51,8 @@ def interval(
 
 def _trials(metric: Callable[[Outcome], float], outcome: Outcome) -> int | None:
     """Count the rows in the denominator of a metric that is a proportion. Return None for other metrics."""
+    if outcome.weights is not None:
+        return None
     one_target, two_classes = outcome.targets.shape[1] == 1, outcome.values.shape[1] == 2
     if one_target and metric is metrics.accuracy:
         return len(outcome.targets)

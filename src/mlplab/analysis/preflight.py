@@ -11,6 +11,7 @@ from torch import Tensor, nn
 from mlplab.analysis.layers import chance_loss
 from mlplab.data.base import DataModule
 from mlplab.data.folds import Batch, Subset
+from mlplab.nn.loss_wrappers import split_weights
 from mlplab.plurals import counted
 from mlplab.training.module import MLPModule
 from mlplab.training.optimization import Optimization
@@ -115,6 +116,8 @@ def _overfit(module: MLPModule, sample: Batch) -> Check:
     """Overfit one batch with the run's optimizer and learning rate, and no regularisation."""
     name, head = "One batch can be overfitted", module.ensemble.members[0].head
     (network, loss), (features, targets) = _copies(module), _varied_batch(sample)
+    if module.is_weighted:  # a row with little weight would be learned last
+        targets[:, -1] = 1
     network.eval()
     for layer in network.modules():
         if isinstance(layer, nn.BatchNorm1d):
@@ -122,7 +125,10 @@ def _overfit(module: MLPModule, sample: Batch) -> Check:
     part = module.optimization.optimizer
     settings = {key: 0.0 if key == "weight_decay" else value for key, value in part.settings.items()}
     optimizer, _ = Optimization(replace(part, settings=settings)).build(network, loss, MAX_STEPS)
-    truth, classify = head.decode(targets), bool(module.ensemble.blueprint.schema.classes)
+    truth, classify = (
+        head.decode(split_weights(targets, head, module.is_weighted)[0]),
+        bool(module.ensemble.blueprint.schema.classes),
+    )
     for step in range(MAX_STEPS + 1):
         outputs = network(features)
         decided = head.decide(head(outputs.detach()))

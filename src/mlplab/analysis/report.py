@@ -14,7 +14,18 @@ from mlplab.analysis.findings import exploded, findings
 from mlplab.analysis.importance import importance
 from mlplab.analysis.layers import probe
 from mlplab.analysis.page import Block, Listing, PageSection, Picture, write_html
-from mlplab.analysis.sections import classes, data, ensemble, inputs, mistakes, regions, regression, scores, training
+from mlplab.analysis.sections import (
+    classes,
+    coverage,
+    data,
+    ensemble,
+    inputs,
+    mistakes,
+    regions,
+    regression,
+    scores,
+    training,
+)
 from mlplab.analysis.trained_run import TrainedRun
 from mlplab.analysis.wording import training_summary
 from mlplab.config.checks import load_config
@@ -95,6 +106,7 @@ def _sections(run: TrainedRun, full: bool) -> list[PageSection]:
     else:
         sections += [
             PageSection("Predictions", regression.predictions(run)),
+            PageSection("Intervals", coverage.coverage(run)),
             PageSection("Expression", regression.expression(run)),
         ]
     sections += [

@@ -14,19 +14,20 @@ from mlplab.analysis.wording import held_out_name
 from mlplab.config.checks import load_config
 from mlplab.config.schema import Config
 from mlplab.data.base import DataModule
-from mlplab.data.folds import Batch
+from mlplab.data.folds import Batch, Fold
 from mlplab.data.splits import Split
 from mlplab.errors import UserError
 from mlplab.nn.heads import Outcome
+from mlplab.nn.loss_wrappers import join_weights
+from mlplab.nn.metrics import Metrics
 from mlplab.nn.model import Member, Model, in_chunks
 from mlplab.runs.folder import RunFolder
 from mlplab.runs.own_code import locate
 from mlplab.runs.result import RunResult
 from mlplab.runs.saved_model import load_model
 from mlplab.tables.schema import Schema
-from mlplab.training.build import build_datamodule, build_metrics
-from mlplab.training.parts import build
-from mlplab.training.scoring import Metrics
+from mlplab.training.build import build_metrics, loss_for
+from mlplab.training.datamodules import stored_datamodule
 
 MAX_ROWS, MAX_TEST_ROWS, MIN_ROWS = 4000, 20_000, 64
 WORK_BUDGET = 6 * 10**9  # multiply-adds that one analysis may spend: a few tenths of a second
@@ -56,7 +57,7 @@ class TrainedRun:
     @classmethod
     def of(cls, folder: RunFolder, data: DataModule | None = None, config: Config | None = None) -> Self:
         config, result = config or load_config(folder), folder.read_result()
-        data = data or build_datamodule(config.dataset)
+        data = data or stored_datamodule(config, folder)
         if data.rows.digest != result.data_hash:
             cure = "Restore it, name a copy with --data FILE," if "path" in config.dataset.arguments else "Restore it,"
             raise UserError(f"The data has changed since {folder.path} was trained. {cure} or train again.")
@@ -85,7 +86,8 @@ class TrainedRun:
         rows = np.random.default_rng(0).choice(rows, min(limit, len(rows)), replace=False)
         raw = self.data.rows.inputs.index_select(0, torch.from_numpy(rows))
         raw = raw if raw.is_floating_point() else raw.float() if self.schema.image else raw.double()
-        return Sample(rows, raw, self.model.head.outcome(in_chunks(predict, raw), self.data.rows.targets[rows]))
+        targets, weights = self.data.rows.targets[rows], self.data.rows.weights_of(rows)
+        return Sample(rows, raw, self.model.head.outcome(in_chunks(predict, raw), targets, weights))
 
     @cached_property
     def training(self) -> Sample:
@@ -104,9 +106,9 @@ class TrainedRun:
     def held_out(self) -> Sample:
         """The pooled validation samples. Findings use these, so that following them never tunes on the test rows."""
         samples = [sample for _, sample in self.by_member]
-        values, targets = (torch.cat([getattr(s.outcome, part) for s in samples]) for part in ("values", "targets"))
+        parts = (torch.cat([getattr(s.outcome, part) for s in samples]) for part in ("values", "decisions", "targets"))
         rows, raw = np.concatenate([s.rows for s in samples]), torch.cat([s.raw for s in samples])
-        return Sample(rows, raw, self.model.head.outcome(values, targets))
+        return Sample(rows, raw, Outcome(*parts, weights=self.data.rows.weights_of(rows)))  # type: ignore[misc]
 
     @property
     def held_out_name(self) -> str:
@@ -131,17 +133,16 @@ class TrainedRun:
     def batch(self) -> Batch:
         """Training rows as the first member's network and loss take them."""
         member, rows = self.model.members[0], slice(self.row_budget(1024, passes=3))
-        return Batch(
-            member.preprocessor(self.training.raw[rows]), member.head.encode(self.training.outcome.targets[rows])
-        )
+        outcome = self.training.outcome[rows]
+        targets = join_weights(member.head.encode(outcome.targets), outcome.weights)
+        return Batch(member.preprocessor(self.training.raw[rows]), targets)
 
     @cached_property
     def loss(self) -> nn.Module:
-        head = self.model.head
-        loss = build(self.config.loss, "loss", outputs=head.outputs)
-        if callable(prepare := getattr(loss, "prepare", None)):
-            prepare(head.encode(self.data.rows.targets[self.splits[0].train]))
-        return loss
+        member = self.model.members[0]
+        return loss_for(
+            self.config, Fold(self.data.rows, self.splits[0], self.data.test_rows, member.preprocessor, member.head)
+        )
 
 
 def ideal_values(outcome: Outcome) -> Tensor:

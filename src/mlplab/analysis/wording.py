@@ -1,13 +1,11 @@
-"""Numbers, cells and run results as text, for both the terminal and the page."""
+"""Numbers and run results as text, for both the terminal and the page."""
 
 import math
-
-import numpy as np
 
 from mlplab.analysis.page import PageTable
 from mlplab.plurals import counted
 from mlplab.runs.result import RunResult
-from mlplab.tables.schema import Column
+from mlplab.tables.schema import Schema
 
 
 def number(value: float) -> str:
@@ -15,19 +13,6 @@ def number(value: float) -> str:
     if not math.isfinite(value):
         return ""
     return f"{value:.2e}" if 0 < abs(value) < 1e-4 else f"{value:,.4f}" if abs(value) < 1000 else f"{value:,.0f}"
-
-
-def cell(column: Column, value: float) -> str:
-    """Format a raw value as the user's table had it."""
-    if math.isnan(value):
-        return ""
-    if labels := column.categories or column.words:
-        return labels[int(value)] if value < len(labels) else "(rare)"
-    if column.kind == "text":
-        return counted(int(value), "character")
-    if column.kind == "date":
-        return str(np.datetime64(round(value * 86_400), "s")).removesuffix("T00:00:00")
-    return f"{value:,.0f}" if 1e5 <= abs(value) < 1e15 else f"{value:.5g}"
 
 
 def held_out_name(result: RunResult) -> str:
@@ -54,6 +39,21 @@ def score_table(result: RunResult) -> PageTable:
             cells[0] += f" ± {number(result.val_spread[name])}"
         rows.append([name, *cells])
     return PageTable(["", *columns], rows)
+
+
+def target_table(result: RunResult) -> PageTable:
+    """Score each of several targets: on the test rows, or else on the held-out ones."""
+    split = "test" if result.reliable("test") else "val" if result.reliable("val") else None
+    scores = {name: own[split] for name, own in result.by_target.items() if split in own and split}
+    names = list(dict.fromkeys(name for own in scores.values() for name in own))
+    rows = [[target, *(number(own.get(name, math.nan)) for name in names)] for target, own in scores.items()]
+    return PageTable([f"{'test' if split == 'test' else held_out_name(result)}, by target", *names], rows)
+
+
+def weights_sentence(schema: Schema) -> str:
+    weights = " times ".join(column.name for column in (schema.weight, schema.exposure) if column)
+    rates = f" Predictions and errors are for each unit of {schema.exposure.name}." if schema.exposure else ""
+    return f"Rows are weighted by {weights}.{rates}" if weights else ""
 
 
 def few_rows_sentence(result: RunResult) -> str:

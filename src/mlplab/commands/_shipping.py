@@ -1,4 +1,4 @@
-"""The arguments that predict, evaluate, export and serve share."""
+"""The arguments that predict, evaluate, drift, export and serve share."""
 
 import argparse
 from pathlib import Path

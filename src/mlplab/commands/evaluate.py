@@ -18,10 +18,21 @@ def main(arguments: list[str]) -> int:
     if options.json:
         print(json.dumps(asdict(evaluation), indent=2))
         return 0
-    width = max(map(len, evaluation.scores), default=0)
+    width = max(map(len, [*evaluation.scores, *evaluation.by_target]), default=0)
     for name, score in evaluation.scores.items():
-        print(f"{name:<{width}}  {score:>12{',.4f' if abs(score) >= 0.001 or not score else '.3e'}}")
+        print(f"{name:<{width}}  {_number(score)}")
+    if evaluation.by_target:
+        print(f"\n{'':<{width}}", *(f" {name:>12}" for name in evaluation.scores))
+    for target, scores in evaluation.by_target.items():
+        print(f"{target:<{width}}", *(f" {_number(scores.get(name)):>{len(name)}}" for name in evaluation.scores))
     lack = "a blank target or too few values before it" if predictor.schema.series else "a blank target"
+    lack += " or no weight" if predictor.schema.is_weighted else ""
     left_out = f"; {evaluation.left_out:,} left out for {lack}" if evaluation.left_out else ""
     print(f"\n{counted(evaluation.rows, 'row')} scored{left_out}")
+    if evaluation.drift:
+        print(evaluation.drift)
     return 0
+
+
+def _number(score: float | None) -> str:
+    return " " * 12 if score is None else f"{score:>12{',.4f' if abs(score) >= 0.001 or not score else '.3e'}}"

@@ -4,6 +4,7 @@ import sys
 
 from mlplab.commands._shipping import add_input, checked_output, parser_for, predictor_for, reading, user_path
 from mlplab.errors import UserError
+from mlplab.inference.questions import Questions
 from mlplab.plurals import counted
 
 
@@ -14,7 +15,10 @@ def main(arguments: list[str]) -> int:
     parser.add_argument("--keep", metavar="A,B", action="append", default=[], help="input columns to pass through")
     parser.add_argument("--keep-all", action="store_true", help="pass every input column through")
     parser.add_argument("--ahead", metavar="N", type=int, help="for a series: give the N values that follow instead")
+    parser.add_argument("--interval", metavar="LEVEL", type=float, help="add lower and upper; 0.9 covers 90%% of rows")
+    parser.add_argument("--explain", action="store_true", help="add a baseline, and each column's effect")
     options = parser.parse_args(arguments)
+    asked = Questions(options.interval, options.explain)
     output = options.output and checked_output(options.output, (".csv", ".tsv", ".parquet"))
     if output and output.exists() and options.input.exists() and output.samefile(options.input):
         raise UserError(f"-o {options.output} is the input, which would be lost. Choose another name.")
@@ -25,10 +29,11 @@ def main(arguments: list[str]) -> int:
     from mlplab.tables.options import ReadOptions
 
     predictor = predictor_for(options)
+    predictor.outputs.check(asked)
     if options.ahead is None:
         keep = ["file", *options.keep] if predictor.takes_as_pictures(options.input) else options.keep
         batches = predictor.batches(options.input, ReadOptions(**reading(options)))
-        tables = writing.tables(predictor, batches, keep, options.keep_all)
+        tables = writing.tables(predictor.outputs, batches, asked, keep, options.keep_all)
     else:
         tables = iter([predictor.forecast(options.input, options.ahead, **reading(options))])
     if output:

@@ -7,13 +7,14 @@ from pathlib import Path
 from hydra._internal.utils import get_args_parser
 from hydra.core.override_parser.types import Quote, QuotedString
 
+from mlplab.config.inheriting import inherited
 from mlplab.errors import UserError
 from mlplab.runs.settings import FILE_KEYS
 
 FOLDER_KEYS = {"hydra.run.dir", "hydra.sweep.dir"}  # these may hold interpolations
-PATH_KEYS = {"resume", *FILE_KEYS, *FOLDER_KEYS}
+PATH_KEYS = {"resume", "init_from", *FILE_KEYS, *FOLDER_KEYS}
 NAME_KEYS = {
-    *("dataset.target", "dataset.drop", "dataset.group", "dataset.time"),
+    *("dataset.target", "dataset.drop", "dataset.group", "dataset.time", "dataset.weight", "dataset.exposure"),
     *("dataset.numbers", "dataset.categories", "dataset.booleans", "dataset.dates", "dataset.texts"),
 }
 TEXT_KEYS = {
@@ -45,7 +46,17 @@ def hydra_overrides(overrides: Sequence[str], sweeping: bool = False) -> list[st
         # The run's own dataset has these keys, which the default one lacks.
         adjusted = [f"++{o.lstrip('+')}" if o.lstrip("+").partition("=")[0] in FILE_KEYS else o for o in adjusted]
         adjusted.append("hydra.run.dir=.")  # or Hydra would make a new folder beside the resumed one
+    elif (run := value_of("init_from", overrides)) not in (None, "null"):
+        typed, run = set(map(key_of, overrides)), str(run).strip("'\"")
+        settings = inherited(run.partition(",")[0] if sweeping else run, typed, value_of("dataset", overrides))
+        adjusted[:0] = (f"++{key}={_spelled(own)}" if "." in key else f"{key}={own}" for key, own in settings.items())
     return adjusted
+
+
+def _spelled(value: object) -> str:
+    if isinstance(value, list):
+        return f"[{','.join(map(_spelled, value))}]"
+    return quoted(value) if isinstance(value, str) else str(value)
 
 
 def value_of(key: str, overrides: Sequence[str]) -> str | None:
@@ -82,7 +93,7 @@ def _as_typed(key: str, value: str) -> str:
         return f"[{','.join(name if _is_quoted(name) else quoted(name) for name in names)}]"
     if key in PATH_KEYS and value.startswith("~"):
         value = str(Path(value).expanduser())
-    if key in FILE_KEYS and value:
+    if key in (*FILE_KEYS, "init_from") and value:
         value = str(Path(value).absolute())  # so that the stored config works from any folder
     return QuotedString(value, Quote.single).with_quotes() if key in FOLDER_KEYS else quoted(value)
 

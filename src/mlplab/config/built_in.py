@@ -49,6 +49,12 @@ class LossArguments(TypedDict, total=False):
     positive_weight: Literal["balanced"] | Positive | None
     gamma: NonNegative
     delta: Positive
+    power: Annotated[Number, Field(ge=1, lt=2), wanted("a number from 1 to below 2")]
+    quantiles: Annotated[
+        list[Annotated[Number, Field(gt=0, lt=1)]],
+        Field(min_length=1, max_length=99),
+        wanted("a list of numbers between 0 and 1, such as [0.1,0.5,0.9]"),
+    ]
 
 
 class OptimizerArguments(TypedDict, total=False):

@@ -41,6 +41,8 @@ def parse_config(settings: Settings, overrides: Sequence[str] = ()) -> Config:
     if isinstance(dataset, dict) and "dataset" in dataset and "_target_" not in dataset:
         raise UserError(f"dataset={settings['groups'].get('dataset')} nests its settings too deep. {GLOBAL_PACKAGE}")
     _check_added_keys(settings, overrides)
+    if isinstance(dataset, dict) and dataset.get("task") == "auto" and _is_for_regression(settings.get("loss")):
+        settings = settings | {"dataset": dataset | {"task": "regression"}}
     config = validate(Config, reopened(settings, overrides))
     _check_size(config)
     if config.task != "auto":  # otherwise the head, the loss and the metrics are stand-ins until the data is read
@@ -48,7 +50,13 @@ def parse_config(settings: Settings, overrides: Sequence[str] = ()) -> Config:
         _check_metric_names(config)
     _check_threshold(config)
     _check_budget(config)
+    if config.freeze and not (config.init_from or config.resume):
+        raise UserError("freeze keeps layers of an earlier run as they are. Name that run with init_from=RUN.")
     return config
+
+
+def _is_for_regression(loss: object) -> bool:
+    return isinstance(loss, dict) and loss.get("tasks") == ["regression"]
 
 
 def load_config(folder: RunFolder) -> Config:

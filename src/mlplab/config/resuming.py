@@ -10,7 +10,8 @@ from mlplab.errors import UserError
 from mlplab.runs.folder import RunFolder
 from mlplab.runs.settings import FILE_KEYS, Settings, flatten
 
-CHANGEABLE = ("trainer.", "callbacks.", "speed.", "logger", "report", "budget")  # all else makes another experiment
+# All else makes another experiment. The run of `init_from` may have moved.
+CHANGEABLE = ("trainer.", "callbacks.", "speed.", "logger", "report", "budget", "init_from")
 
 
 def resumed(config: Config, overrides: Sequence[str]) -> tuple[Config, RunFolder]:
@@ -20,6 +21,8 @@ def resumed(config: Config, overrides: Sequence[str]) -> tuple[Config, RunFolder
     typed, stored = config.to_dict(), folder.read_settings()
     if stored["groups"].get("model") == "ensemble":
         raise UserError(f"{folder.path} joins a search's trials, and has no training to go on with. Repeat the search.")
+    if config.init_from and not stored.get("init_from"):
+        raise UserError("resume goes on with a run, and init_from starts a new one. Drop one of them.")
     for key in set(map(key_of, overrides)) - {"resume", *named_files(config, overrides)}:
         if not key.startswith(CHANGEABLE):
             if _setting(typed, key) == _setting(stored, key):

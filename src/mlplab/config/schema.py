@@ -70,8 +70,10 @@ class HeadConfig(Component):
 class LossConfig(Component):
     import_path: str = Field(alias="_target_")
     tasks: list[str] | None = None  # those that it fits; None for any
+    raw_targets: bool = False  # it gets outputs and targets in the target's own units
+    log_outputs: bool = False  # it gets raw targets, and the logarithms of the predictions
 
-    not_arguments = ("tasks",)
+    not_arguments = ("tasks", "raw_targets", "log_outputs")
     built_in_arguments = TypeAdapter(built_in.LossArguments)
 
 
@@ -181,6 +183,8 @@ class Config(Section):
     budget: Annotated[Positive | None, wanted("a number of minutes")] = None
     rounds: list[RoundConfig] | None = None
     resume: str | None
+    init_from: str | None = None
+    freeze: int = 0
     report: bool
     calibrate: bool
     threshold: (

@@ -27,6 +27,17 @@ def as_targets(targets: ArrayLike, schema: Schema) -> np.ndarray:
     return np.stack([_target(values, column) for values, column in zip(columns, schema.targets, strict=True)], 1)
 
 
+def as_weights(weights: ArrayLike, rows: int) -> np.ndarray:
+    values = _numbers(np.array(weights), "The weights")
+    if values.shape != (rows,):
+        raise UserError(f"The weights have the shape {values.shape}. Give one for each of the {rows:,} rows.")
+    if not (valid := np.isfinite(values) & (values >= 0)).all():
+        raise UserError(f"The weight of row {valid.argmin()} is {values[valid.argmin()]}. Give a number from 0.")
+    if not values.any():
+        raise UserError("Every weight is zero, so no row counts. Give some a weight above 0.")
+    return values
+
+
 def _matrix(values: ArrayLike, columns: Sequence[Column], role: str) -> np.ndarray:
     array = np.atleast_1d(np.asarray(values))
     width = int(np.prod(array.shape[1:]))

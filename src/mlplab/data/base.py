@@ -44,6 +44,7 @@ class DataModule(LightningDataModule):
         self.positive = positive
         self.prepared: PreparedData | None = None
         self.fitted_folds: Sequence[Fold] | None = None  # if set, further modules share these and their preprocessing
+        self.earlier_schema: Schema | None = None  # if set, a file is read with these columns and categories
 
     def load(self) -> Rows:
         raise NotImplementedError

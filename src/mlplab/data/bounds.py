@@ -13,7 +13,10 @@ SAMPLE_ROWS = 2000
 
 
 def with_bounds(schema: Schema, fold: Fold) -> Schema:
-    """Record the range of each number and date over the rows outside the test set, with a margin."""
+    """Record the range of each number and date over the rows outside the test set, with a margin.
+
+    A range that an earlier run recorded is only widened.
+    """
     if schema.image or schema.series:  # pixels have a fixed range, and a forecast is meant to leave it
         return schema
     inputs = fold.train.rows.inputs.numpy()[:, : len(schema.inputs)]
@@ -26,7 +29,9 @@ def with_bounds(schema: Schema, fold: Fold) -> Schema:
         margin = MARGIN * np.where(usual > 0, np.fmin(2 * usual, high - low), high - low)
         limits = np.nan_to_num([low - margin, high + margin], nan=np.nan).T.tolist()
     columns = [
-        replace(column, bounds=tuple(own)) if column.kind in ("number", "date") and own[0] <= own[1] else column
-        for column, own in zip(schema.inputs, limits, strict=True)
+        replace(column, bounds=(min([low, *column.bounds]), max([high, *column.bounds])))
+        if column.kind in ("number", "date") and low <= high
+        else column
+        for column, (low, high) in zip(schema.inputs, limits, strict=True)
     ]
     return replace(schema, inputs=tuple(columns))

@@ -6,12 +6,13 @@ from typing import NamedTuple, Self, cast
 
 import numpy as np
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
 from mlplab.data.rows import Rows
 from mlplab.data.splits import Split
 from mlplab.nn.heads import Head
-from mlplab.nn.model import Part, in_chunks
+from mlplab.nn.loss_wrappers import join_weights, prepare_loss
+from mlplab.nn.model import Member, Part, in_chunks
 from mlplab.nn.scaling import Preprocessor
 from mlplab.nn.table_features import TableFeatures
 
@@ -24,7 +25,7 @@ class Batch(NamedTuple):
     """Rows as the network and the loss take them."""
 
     features: Tensor
-    targets: Tensor
+    targets: Tensor  # of weighted rows, with the weight as a last column
 
 
 class Subset:
@@ -49,8 +50,11 @@ class Subset:
     def raw_targets(self) -> Tensor:
         return self.rows.targets[self.indices]
 
+    def weights(self) -> Tensor | None:
+        return self.rows.weights_of(self.indices)
+
     def encoded_targets(self) -> Tensor:
-        return self.head.encode(self.raw_targets())
+        return join_weights(self.head.encode(self.raw_targets()), self.weights())
 
     def to(self, device: torch.device, dtype: torch.dtype, cache: bool) -> None:
         """Move to a device. Without `cache`, features are preprocessed again for each batch, which saves memory."""
@@ -66,19 +70,26 @@ class Subset:
             features = self.features(positions.cpu()).to(self.targets.device)
         return Batch(features, self.targets.index_select(0, positions))
 
+    def outputs(self, member: Member) -> Tensor:
+        """Run a member on these rows as on new ones."""
+        if not len(self):
+            return torch.empty(0, member.head.outputs)
+        return in_chunks(lambda positions: member.outputs(self._raw(positions)), torch.arange(len(self)))
+
     def features(self, positions: Tensor) -> Tensor:
         return in_chunks(self.preprocess, positions)
 
     def sample(self, seed: int, size: int = 2**15) -> Batch:
         """Draw up to `size` rows, on the CPU."""
         positions = torch.randperm(len(self), generator=torch.Generator().manual_seed(seed))[:size]
-        return Batch(self.features(positions), self.head.encode(self.rows.targets[self.indices[positions]]))
+        return Batch(self.features(positions), self.encoded_targets()[positions])
 
 
 class TrainingSubset(Subset):
     """Training rows. Features that were fitted on the targets are theirs out of fold."""
 
     _out_of_fold: Tensor | None = None
+    is_new: Tensor | None = None  # under an earlier run's preprocessing, the rows that it was surely not fitted on
 
     def fit(self) -> None:
         raw = self.rows.inputs.index_select(0, self.indices)
@@ -94,6 +105,9 @@ class TrainingSubset(Subset):
     def _cross_fit(self, raw: Tensor, is_fitted: bool) -> Tensor:
         inner_folds = self.rows.inner_folds(self.indices.numpy(), INNER_FOLDS)
         features = cast(TableFeatures, self.preprocessor).cross_fit(raw, self.raw_targets(), inner_folds, is_fitted)
+        if self.is_new is not None:
+            stored = in_chunks(cast(TableFeatures, self.preprocessor).encodings, raw)
+            features = torch.where(self.is_new[:, None], stored, features)
         self._out_of_fold = features
         return features
 
@@ -119,6 +133,10 @@ class Fold:
         fold = cls(rows, split, test, preprocessor.build(schema=rows.schema), head.build(schema=rows.schema))
         fold.train.fit()
         return fold
+
+    def prepare_loss(self, loss: nn.Module) -> nn.Module:
+        prepare_loss(loss, self.head, self.head.encode(self.train.raw_targets()))
+        return loss
 
 
 @dataclass

@@ -10,9 +10,9 @@ import numpy as np
 import torch
 from numpy.typing import ArrayLike
 
-from mlplab.data.arrays import as_inputs, as_targets
+from mlplab.data.arrays import as_inputs, as_targets, as_weights
 from mlplab.errors import UserError, suggest
-from mlplab.tables.schema import Schema
+from mlplab.tables.schema import Column, Schema
 
 
 @dataclass
@@ -24,22 +24,38 @@ class Rows:
     targets: torch.Tensor  # (rows, target columns): class codes or numbers
     given_test_rows: int = 0
     swapped: bool = False  # the two classes changed places, to put the positive second
+    weights: torch.Tensor | None = None  # (rows,), if the schema names a weight or an exposure
+    numbers: np.ndarray | None = None  # each row's position in its file, where that is not its position here
 
     @classmethod
-    def of(cls, schema: Schema, inputs: ArrayLike, targets: ArrayLike, given_test_rows: int = 0) -> "Rows":
+    def of(
+        cls,
+        schema: Schema,
+        inputs: ArrayLike,
+        targets: ArrayLike,
+        given_test_rows: int = 0,
+        weights: ArrayLike | None = None,
+    ) -> "Rows":
         """Check and convert arrays, tensors, lists or DataFrames. A class is its code, or its name if that is text."""
         raw, truth = as_inputs(inputs, schema), as_targets(targets, schema)
         if len(raw) != len(truth):
             raise UserError(f"There are {len(raw):,} rows of inputs and {len(truth):,} of targets. Give each row both.")
         if not 0 <= given_test_rows < len(raw):
             raise UserError(f"given_test_rows={given_test_rows} must count some of the {len(raw):,} rows, not all.")
-        return cls(schema, torch.from_numpy(raw), torch.from_numpy(truth), given_test_rows)
+        rows = cls(schema, torch.from_numpy(raw), torch.from_numpy(truth), given_test_rows)
+        if weights is None:
+            return rows
+        schema = replace(schema, weight=schema.weight or Column("weight"))
+        return replace(rows, schema=schema, weights=torch.from_numpy(as_weights(weights, len(raw))))
+
+    def weights_of(self, rows: torch.Tensor | np.ndarray) -> torch.Tensor | None:
+        return None if self.weights is None else self.weights[rows]
 
     @cached_property
     def digest(self) -> str:
         """A hash of the values and of what they mean."""
         digest = hashlib.sha256(json.dumps([column_meanings(self.schema), self.given_test_rows]).encode())
-        for tensor in (self.inputs, self.targets):
+        for tensor in (self.inputs, self.targets, *([] if self.weights is None else [self.weights])):
             digest.update(tensor.contiguous().numpy().data)
         return digest.hexdigest()[:16]
 

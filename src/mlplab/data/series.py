@@ -56,6 +56,7 @@ class Series(FileDataModule):
             schema,
             torch.from_numpy(windows[usable]),
             torch.from_numpy(values[order][usable, None]),
+            numbers=order[usable],
             times=times[order][usable],
             lines=[self.file_line(frame), task, _order_line(time, times[order]), *left_out],
         )

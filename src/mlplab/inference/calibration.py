@@ -14,16 +14,18 @@ MAX_TEMPERATURE = 4.0
 MAX_LOGITS = 2**20
 
 
-def fit_temperature(logits: Tensor, targets: Tensor) -> float:
+def fit_temperature(logits: Tensor, targets: Tensor, weights: Tensor | None = None) -> float:
     """Fit the temperature on held-out rows. Return 1 if the gain is not significant.
 
     `targets` holds a class code for each row, or a 0 or 1 for each logit.
     """
     from scipy.optimize import minimize_scalar
 
+    weights = torch.ones(len(logits)) if weights is None else weights
     if logits.numel() > MAX_LOGITS:
         rows = torch.randperm(len(logits), generator=torch.Generator().manual_seed(0))[: MAX_LOGITS // logits.shape[1]]
-        logits, targets = logits[rows], targets[rows]
+        logits, targets, weights = logits[rows], targets[rows], weights[rows]
+    weights = weights.double() * weights.sum() / weights.square().sum()  # they add up to the effective number of rows
     logits, per_logit = logits.double(), targets.shape == logits.shape
     if not logits.isfinite().all():
         return 1.0
@@ -37,7 +39,7 @@ def fit_temperature(logits: Tensor, targets: Tensor) -> float:
         loss = partial(functional.cross_entropy, label_smoothing=doubt)
 
     def nll(log_temperature: float) -> float:
-        return float(loss(logits / math.exp(log_temperature), targets, reduction="sum"))
+        return float((weights @ loss(logits / math.exp(log_temperature), targets, reduction="none")).sum())
 
     bound = math.log(MAX_TEMPERATURE)
     best = minimize_scalar(nll, bounds=(-bound, bound), method="bounded", options={"xatol": 1e-3})

@@ -9,8 +9,9 @@ import torch
 
 from mlplab.errors import UserError, first_line
 from mlplab.inference import onnx_graph
-from mlplab.inference.forward import predict_values
+from mlplab.inference.forward import predict_bounds, predict_values
 from mlplab.nn.forecasting import WindowScaler
+from mlplab.nn.heads import Head, RegressionHead
 from mlplab.nn.model import Model
 from mlplab.nn.scaling import Scaler
 from mlplab.nn.table_features import Numbers
@@ -25,10 +26,10 @@ TEXT_PARTS = (*"aeinost  ,!1", "the ", "Not ", "\u00c9", "\u597d", "\u7684", "\n
 MAX_BYTES = 2 * 10**9  # ONNX's limit for one file
 
 
-def export(model: Model, schema: Schema, path: Path) -> float:
+def export(model: Model, schema: Schema, path: Path, interval: float | None = None) -> float:
     if sum(tensor.nbytes for tensor in model.state_dict().values()) > MAX_BYTES:
         raise UserError("The weights are past the 2 GB that one ONNX file can hold. Train with fewer folds or units.")
-    content = onnx_graph.build(model).SerializeToString()
+    content = onnx_graph.build(model, interval).SerializeToString()
     settings = onnxruntime.SessionOptions()
     settings.log_severity_level = 4  # its errors are raised as well as logged
     rows = _synthetic_rows(model, schema)
@@ -37,7 +38,7 @@ def export(model: Model, schema: Schema, path: Path) -> float:
         results = [(part, session.run(None, _feed(schema, part))) for part in (rows, rows[:1])]
     except Exception as error:  # its errors share no base class
         raise UserError(f"onnxruntime cannot run this network ({first_line(error)}). Nothing was written.") from error
-    difference = float(np.max([_difference(model, schema, part, outputs) for part, outputs in results]))
+    difference = float(np.max([_difference(model, part, outputs, interval) for part, outputs in results]))
     if not difference <= TOLERANCE:
         raise UserError(
             f"In onnxruntime the model differs from mlplab's by {difference:.1e}, so nothing was written. "
@@ -99,15 +100,27 @@ def _feed(schema: Schema, rows: pl.DataFrame) -> dict[str, np.ndarray]:
     }
 
 
-def _difference(model: Model, schema: Schema, rows: pl.DataFrame, outputs: list[np.ndarray]) -> float:
+def _difference(model: Model, rows: pl.DataFrame, outputs: list[np.ndarray], interval: float | None) -> float:
     """Return the largest difference: absolute for probabilities, else relative to the target's spread or size."""
-    values = predict_values(model, schema, encode_inputs(schema, rows).values)
-    exported, head = outputs[-1].reshape(values.shape), model.head
+    schema, head = model.blueprint.schema, model.head
+    raw = encode_inputs(schema, rows).values
+    values = predict_values(model, schema, raw)
+    exported = outputs[1 if onnx_graph.values_name(model) else 0].reshape(values.shape)
     if not schema.classes:
-        zero, one = (head.decode(torch.full((1, values.shape[1]), level)).numpy() for level in (0.0, 1.0))
-        gaps = np.abs(exported - values) / np.maximum(one - zero, np.abs(values - zero))
-        return np.where(np.isnan(values) & np.isnan(exported), 0, gaps).max()
+        pairs: list[tuple[np.ndarray, np.ndarray, np.ndarray | int]] = [(exported, values, 0)]
+        if interval and model.intervals:
+            ends = np.split(predict_bounds(model, raw, values, model.intervals.limits(interval)), 2, 1)
+            step = model.intervals.is_whole.numpy()  # rounding can tip an end to the next whole number
+            pairs += [(theirs.reshape(own.shape), own, step) for theirs, own in zip(outputs[-2:], ends, strict=True)]
+        return max(_relative_gap(head, *pair) for pair in pairs)
     # Labels are checked against the file's own probabilities, since rounding can tip a row at the threshold.
     codes = head.decide(torch.from_numpy(exported)).numpy()
     labels = np.stack([np.take(target.categories, codes[:, at]) for at, target in enumerate(schema.targets)], 1)
     return np.abs(exported - values).max() if (labels == outputs[0].reshape(labels.shape)).all() else 1.0
+
+
+def _relative_gap(head: Head, exported: np.ndarray, own: np.ndarray, allowed: np.ndarray | int) -> float:
+    centre, spread = (head.offset.numpy(), head.spread.numpy()) if isinstance(head, RegressionHead) else (0, 1)
+    centre, spread = (np.resize(part, own.shape[1]) for part in (centre, spread))
+    gaps = (np.abs(exported - own) - allowed).clip(0) / np.maximum(spread, np.abs(own - centre))
+    return np.nan_to_num(np.where(np.isnan(own) & np.isnan(exported), 0, gaps), nan=1).max()

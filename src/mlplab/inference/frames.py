@@ -22,6 +22,14 @@ def is_pandas(rows: Any) -> bool:
     return "pandas" in sys.modules and isinstance(rows, sys.modules["pandas"].DataFrame | sys.modules["pandas"].Series)
 
 
+def like_rows(table: pl.DataFrame, rows: Any) -> Any:
+    """Convert the answers to pandas, with the same index, if the rows came as pandas."""
+    if not is_pandas(rows):
+        return table
+    index = rows.index if len(rows) == len(table) else None
+    return sys.modules["pandas"].DataFrame({cells.name: cells.to_numpy() for cells in table}, index=index)
+
+
 def named_frame(rows: Any) -> pl.DataFrame | None:
     """Convert a DataFrame, a dict of columns, a dict that is one row, or a list of those. None without names."""
     if isinstance(rows, pl.LazyFrame):

@@ -10,6 +10,8 @@ import pydantic_core
 from mlplab.errors import UserError
 from mlplab.inference.frames import to_frame
 from mlplab.inference.predictor import VALUES_PER_BATCH, Predictor
+from mlplab.inference.questions import Questions
+from mlplab.inference.shapley import passes_per_row
 from mlplab.tables import limits
 from mlplab.tables.cells import BadCell
 from mlplab.tables.encoding import Encoded, count_outside, encode_inputs
@@ -17,6 +19,7 @@ from mlplab.tables.limits import TooLarge
 from mlplab.tables.schema import Column
 
 MAX_ROWS = 10_000
+MAX_PASSES = 10**6  # through the model, for the explanations of one request
 MAX_ERRORS = 20
 FINITE = 1e300
 Json = dict[str, Any]
@@ -46,6 +49,17 @@ def row_limit(predictor: Predictor, limit: int) -> int:
     return min(limit, 2 * VALUES_PER_BATCH // max(len(predictor.schema.inputs), predictor.model.head.outputs))
 
 
+def explained_row_limit(predictor: Predictor) -> int:
+    """Return the most rows that one request may have explained."""
+    return max(MAX_PASSES // passes_per_row(len(predictor.columns)), 1)
+
+
+def check_explained_rows(predictor: Predictor, asked: Questions, rows: int) -> None:
+    if asked.explain and rows > (limit := explained_row_limit(predictor)):
+        message = f"The server explains at most {limit:,} rows at once. Send fewer, or use mlplab predict --explain."
+        raise RequestError([detail(message, "too_long")], 413)
+
+
 class JsonRows:
     def __init__(self, predictor: Predictor) -> None:
         self.predictor = predictor
@@ -69,13 +83,16 @@ class JsonRows:
         except UserError as error:
             raise request_error(error, "rows") from error
 
-    def write(self, encoded: Encoded, values: np.ndarray) -> bytes:
+    def write(self, encoded: Encoded, values: np.ndarray, asked: Questions) -> bytes:
         try:
             self.predictor.check_finite(encoded.values, values)
         except UserError as error:
             raise request_error(error, "rows") from error
-        columns = {name: cells.tolist() for name, cells in self.predictor.answers(values).items()}
-        for name, labels in self.predictor.labels.items():
+        columns = {
+            name: cells.tolist()
+            for name, cells in self.predictor.outputs.answers(encoded.values, values, asked).items()
+        }
+        for name, labels in self.predictor.outputs.labels.items():
             columns[name] = [labels[code] for code in columns[name]]
         predictions = [dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)]
         answer = {"predictions": predictions, "unknown": encoded.unknown, "outside": encoded.outside}
@@ -135,13 +152,13 @@ class JsonRows:
         return _object({"rows": {"type": "array", "maxItems": self.max_rows, "items": row}})
 
     def response_schema(self) -> Json:
-        predictor = self.predictor
-        columns: Json = {name: {"type": ["number", "null"]} for name in predictor.prediction_columns}
-        columns |= {name: {"type": "string", "enum": labels} for name, labels in predictor.labels.items()}
-        columns |= {name: {"type": "number", "minimum": 0, "maximum": 1} for name in predictor.probability_columns}
+        outputs, number = self.predictor.outputs, {"type": ["number", "null"]}
+        columns: Json = dict.fromkeys([*outputs.prediction_columns, *outputs.quantile_columns], number)
+        columns |= {name: {"type": "string", "enum": labels} for name, labels in outputs.labels.items()}
+        columns |= {name: {"type": "number", "minimum": 0, "maximum": 1} for name in outputs.probability_columns}
         return _object(
             {
-                "predictions": {"type": "array", "items": _object(columns)},
+                "predictions": {"type": "array", "items": _object(columns) | {"additionalProperties": number}},
                 "unknown": _counts("hold a category that was unseen or rare in training"),
                 "outside": _counts("are infinite or lie well outside the training range"),
             }

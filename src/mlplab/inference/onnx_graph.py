@@ -35,11 +35,13 @@ def is_text(column: Column) -> bool:
     return column.kind in ("category", "boolean", "text")
 
 
-def output_names(schema: Schema) -> list[str]:
-    """Name the outputs, with the suffix _2 where an input has the same name."""
-    inputs = [column.name for column in schema.inputs]
-    outputs = ["prediction", "probabilities"] if schema.classes else ["prediction"]
-    return distinct_names([*inputs, *outputs])[len(inputs) :]
+def values_name(model: Model) -> str | None:
+    """Name the output that holds the model's values, unless those are its prediction."""
+    return "probabilities" if model.blueprint.schema.classes else "quantiles" if _quantiles(model) else None
+
+
+def _quantiles(model: Model) -> list[float]:
+    return getattr(model.head, "quantiles", [])
 
 
 def spellings(column: Column) -> list[str]:
@@ -52,19 +54,20 @@ def spellings(column: Column) -> list[str]:
     return list(dict.fromkeys(form for word in cased for form in (word, f" {word}")))
 
 
-def build(model: Model) -> onnx.ModelProto:
+def build(model: Model, interval: float | None = None) -> onnx.ModelProto:
     """Build the graph. Tracing takes seconds, so one member is traced and copied with each member's weights."""
     schema, graph = model.blueprint.schema, Graph()
     rows = torch.zeros(7, schema.width, dtype=torch.float64)
     first, states = model.members[0], padded([own.state_dict() for own in model.members])
     state = states[0]
+    limits = model.intervals.limits(interval) if interval and model.intervals else None
 
     def member(raw: Tensor, *weights: Tensor) -> Tensor:
         return torch.func.functional_call(first, dict(zip(state, weights, strict=True)), raw, tie_weights=False)
 
-    def ensemble(raw: Tensor, *each: Tensor) -> tuple[Tensor, Tensor]:
+    def ensemble(raw: Tensor, *each: Tensor) -> tuple[Tensor, ...]:
         values = blank_without_history(schema, raw, average(each))
-        return values.clone(), model.head.decide(values).clone()
+        return values.clone(), model.head.decide(values).clone(), *(model.bounds(raw, values, limits) if limits else ())
 
     inputs, raw = _read_inputs(graph, schema)
     traced, each = _trace(member, model, [rows], [tensor.clone() for tensor in state.values()]), []
@@ -72,7 +75,7 @@ def build(model: Model) -> onnx.ModelProto:
         weights = [graph.constant(value, f"members.{number}.{name}") for name, value in own.items()]
         each += graph.call(traced, f"member_{number}", raw, *weights)
     traced = _trace(ensemble, model, [rows, *(own(rows).detach() for own in model.members)])
-    outputs = _write_outputs(graph, schema, *graph.call(traced, "ensemble", raw, *each))
+    outputs = _write_outputs(graph, model, *graph.call(traced, "ensemble", raw, *each))
 
     result = helper.make_model_gen_version(
         helper.make_graph(graph.nodes, "mlplab", inputs, outputs, graph.weights),
@@ -80,7 +83,8 @@ def build(model: Model) -> onnx.ModelProto:
         producer_name="mlplab",
         producer_version=version("mlplab"),
     )
-    helper.set_model_props(result, {name: json.dumps(value) for name, value in _description(schema).items()})
+    description = _description(schema) | {"quantiles": _quantiles(model), "interval": interval}
+    helper.set_model_props(result, {name: json.dumps(value) for name, value in description.items()})
     if any(node.domain == DOMAIN for node in graph.nodes):
         result.opset_import.append(helper.make_opsetid(DOMAIN, 1))
     return result
@@ -113,7 +117,10 @@ def _trace(
 ) -> onnx.GraphProto:
     """Export the function as a graph in which the `by_row` tensors have a dynamic batch size."""
     shapes = ([{0: torch.export.Dim.DYNAMIC} for _ in by_row], [None for _ in fixed])
-    module, disabled = _Traced(function, model.members[0]).eval(), logging.root.manager.disable
+    module, disabled = (
+        _Traced(function, nn.ModuleList(filter(None, [model.members[0], model.intervals]))).eval(),
+        logging.root.manager.disable,
+    )
     logging.disable(logging.CRITICAL)
     try:
         with warnings.catch_warnings(action="ignore"), torch.no_grad(), redirect_stderr(io.StringIO()):
@@ -170,8 +177,9 @@ def _codes(graph: Graph, column: Column) -> str:
     return graph.add("Cast", found, to=TensorProto.DOUBLE)
 
 
-def _write_outputs(graph: Graph, schema: Schema, values: str, decisions: str) -> list[onnx.ValueInfoProto]:
-    names, targets = output_names(schema), schema.targets
+def _write_outputs(graph: Graph, model: Model, values: str, decisions: str, *ends: str) -> list[onnx.ValueInfoProto]:
+    """Add the outputs. One with the name of an input gets the suffix _2."""
+    schema, targets = model.blueprint.schema, model.blueprint.schema.targets
     if schema.classes:
         labels: Sequence[str] = [label for target in targets for label in target.categories]
         firsts = graph.constant(np.arange(len(targets)) * len(schema.classes))
@@ -182,10 +190,15 @@ def _write_outputs(graph: Graph, schema: Schema, values: str, decisions: str) ->
             keys_int64s=range(len(labels)),
             values_strings=labels,
         )
-        graph.add("Identity", values, output=names[1])
-    several = len(targets) > 1
-    graph.add("Reshape", decisions, graph.constant([-1, len(targets)] if several else [-1]), output=names[0])
-    kind = TensorProto.STRING if schema.classes else TensorProto.DOUBLE
-    outputs = [helper.make_tensor_value_info(names[0], kind, ["rows", len(targets)] if several else ["rows"])]
-    width = len(targets) if several else len(schema.classes)
-    return outputs + [helper.make_tensor_value_info(name, TensorProto.DOUBLE, ["rows", width]) for name in names[1:]]
+    each_target = [len(targets)] if len(targets) > 1 else []
+    outputs = {"prediction": (decisions, each_target)}
+    if name := values_name(model):
+        outputs[name] = values, [len(schema.classes) if len(targets) == 1 and schema.classes else model.head.outputs]
+    outputs |= {name: (end, each_target) for name, end in zip(("lower", "upper"), ends, strict=False)}
+    names = distinct_names([*(column.name for column in schema.inputs), *outputs])[len(schema.inputs) :]
+    described = []
+    for name, (source, shape) in zip(names, outputs.values(), strict=True):
+        graph.add("Reshape", source, graph.constant([-1, *shape]), output=name)
+        kind = TensorProto.STRING if schema.classes and source == decisions else TensorProto.DOUBLE
+        described.append(helper.make_tensor_value_info(name, kind, ["rows", *shape]))
+    return described

@@ -2,11 +2,9 @@
 
 import logging
 import os
-import re
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
-from functools import cached_property
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -16,19 +14,23 @@ import torch
 
 from mlplab.errors import UserError
 from mlplab.extras import import_extra
+from mlplab.inference.drift import Drift, DriftCounter
 from mlplab.inference.forward import predict_values
-from mlplab.inference.frames import is_pandas, to_frame
+from mlplab.inference.frames import like_rows, to_frame
+from mlplab.inference.outputs import Outputs
 from mlplab.inference.picture_paths import is_picture, is_picture_or_folder
+from mlplab.inference.questions import Questions, too_old
+from mlplab.nn.metrics import score, scores_by_target
 from mlplab.runs.result import Scores, defined
 from mlplab.runs.saved_model import SavedModel, load_model
-from mlplab.tables.categories import key
 from mlplab.tables.cells import bad_cell
-from mlplab.tables.encoding import encode_inputs, encode_targets
-from mlplab.tables.names import listed
+from mlplab.tables.encoding import encode_inputs
+from mlplab.tables.names import listed, match_names
 from mlplab.tables.notation import Notation
 from mlplab.tables.options import ReadOptions
 from mlplab.tables.parquet import PARQUET
 from mlplab.tables.reading import AUTOMATIC, read_rows
+from mlplab.tables.weights import weighted_targets
 
 log = logging.getLogger(__name__)
 
@@ -44,13 +46,16 @@ class PredictionBatch:
     unknown: dict[str, int]  # by column, the count of cells whose category was unseen or rare in training
     outside: dict[str, int]  # and of those that are infinite, or lie well outside the training range
     targets: np.ndarray | None
+    weights: np.ndarray | None
 
 
 @dataclass(frozen=True)
 class Evaluation:
     scores: Scores
     rows: int  # scored
-    left_out: int  # rows with a blank target or, in a series, too short a history
+    left_out: int  # rows with a blank target, no weight or, in a series, too short a history
+    by_target: dict[str, Scores]  # if there are several
+    drift: Drift | None  # None for a model that was saved without summaries
 
 
 class Predictor:
@@ -62,6 +67,7 @@ class Predictor:
     def __init__(self, saved: SavedModel) -> None:
         self.model = saved.model
         self.schema = saved.model.blueprint.schema
+        self.outputs = Outputs(saved.model)
         self._saved = saved
 
     def __repr__(self) -> str:
@@ -73,53 +79,61 @@ class Predictor:
         """The input names, in the order that an array must have them."""
         return [column.name for column in self.schema.inputs]
 
-    @cached_property
-    def prediction_columns(self) -> list[str]:
-        targets = self.schema.targets
-        return ["prediction"] if len(targets) == 1 else [f"prediction_{target.name}" for target in targets]
+    def predict(self, rows: Any, *, interval: float | None = None, explain: bool = False, **reading: Any) -> Any:
+        """Predict each row, with class probabilities. Return pandas (same index) for pandas, otherwise Polars.
 
-    @cached_property
-    def probability_columns(self) -> list[str]:
-        """The name for each class or, with several targets, for each target's second class."""
-        targets, classes = self.schema.targets, self.schema.classes
-        names = classes if len(targets) == 1 or not classes else [target.name for target in targets]
-        return [f"probability_{name}" for name in names]
-
-    def predict(self, rows: Any, **reading: Any) -> Any:
-        """Predict each row, with class probabilities. Return pandas (same index) for pandas, otherwise Polars."""
+        `interval=0.9` adds `lower` and `upper`, and `explain` a `baseline` and each column's effect.
+        """
+        self.outputs.check(asked := Questions(interval, explain))
         batches = list(self.batches(rows, ReadOptions(**reading)))
-        table = self.table(np.concatenate([batch.values for batch in batches]))
-        table = pl.DataFrame([self._typed(cells) for cells in table])
+        table = pl.concat(self.outputs.table(batch.raw, batch.values, asked) for batch in batches)
+        table = pl.DataFrame([self.outputs.typed(cells) for cells in table])
         if self.takes_as_pictures(rows):
             table.insert_column(0, pl.concat(batch.rows["file"] for batch in batches))
-        if not is_pandas(rows):
-            return table
-        import pandas as pd
-
-        index = rows.index if len(rows) == len(table) else None
-        return pd.DataFrame({cells.name: cells.to_numpy() for cells in table}, index=index)
+        return like_rows(table, rows)
 
     def evaluate(self, rows: Any, **reading: Any) -> Evaluation:
-        """Compute the run's metrics on the rows that have a target."""
-        values, targets, total = [], [], 0
+        """Compute the run's metrics on the rows that have a target, and compare all the rows with training's."""
+        parts, total = [], 0
+        counter = DriftCounter(self.model.summary) if self.model.summary else None
         for batch in self.batches(rows, ReadOptions(**reading), labelled=True):
             assert batch.targets is not None
+            weights = np.ones(len(batch.raw)) if batch.weights is None else batch.weights
             unusable = np.isnan(batch.targets).any(1) | (self.schema.series is not None and np.isnan(batch.raw[:, -1]))
-            values.append(torch.from_numpy(batch.values[~unusable]))
-            targets.append(torch.from_numpy(batch.targets[~unusable]))
+            parts.append([own[~unusable & (weights > 0)] for own in (batch.values, batch.targets, weights)])
             total += len(unusable)
-        if not (scored := sum(map(len, values))):
+            if counter:
+                counter.add(batch.raw)
+        values, targets, shares = (torch.from_numpy(np.concatenate(own)) for own in zip(*parts, strict=True))
+        if not len(values):
             history = f" and {len(self.columns)} values before it" if self.schema.series else ""
-            raise UserError(f"No row has a target{history} to score. For rows without one, use predict.")
-        outcome, scores = self.model.head.outcome(torch.cat(values), torch.cat(targets)), {}
+            needs = " and a weight above 0" if self.schema.is_weighted else history
+            raise UserError(f"No row has a target{needs} to score. For rows without one, use predict.")
+        outcome, metrics = self.model.head.outcome(values, targets, shares if self.schema.is_weighted else None), {}
         for name, registered in self._saved.metrics.items():
             try:
-                metric = self._saved.find(registered)
+                metrics[name] = self._saved.find(registered)
             except UserError:
                 log.warning(f"The metric {name} is left out: name the file that defines it with --code FILE.py.")
-            else:
-                scores[name] = float(metric(outcome))
-        return Evaluation(defined(scores), scored, total - scored)
+        scores, by_target = defined(score(metrics, outcome)), scores_by_target(metrics, outcome, self.schema)
+        by_target = {name: defined(own) for name, own in by_target.items()}
+        return Evaluation(scores, len(values), total - len(values), by_target, counter.drift() if counter else None)
+
+    def drift(self, rows: Any, **reading: Any) -> Drift:
+        """Name the columns whose distribution has moved since training. The rows need no target."""
+        options = ReadOptions(**reading)
+        notation, chunks = Notation(options), self._chunks(rows, options, labelled=False)
+        return self.drift_of(encode_inputs(self.schema, chunk, notation).values for chunk in chunks)
+
+    def drift_of(self, encoded: Iterable[np.ndarray]) -> Drift:
+        if self.model.summary is None:
+            raise too_old("the summaries of its columns that new rows are compared with")
+        counter = DriftCounter(self.model.summary)
+        for raw in encoded:
+            counter.add(raw)
+        if not counter.rows:
+            raise UserError("There are no rows to compare with those of training. Give at least a few dozen.")
+        return counter.drift()
 
     def forecast(self, rows: Any, steps: int = 1, **reading: Any) -> pl.DataFrame:
         """Forecast the next values of a series recursively: each step's forecast is an input to the next."""
@@ -139,28 +153,27 @@ class Predictor:
             window = np.append(forecasts[-1], window[:-1])
         return pl.DataFrame({"step": range(1, steps + 1), "prediction": forecasts})
 
-    def export(self, path: str | os.PathLike[str]) -> float:
+    def export(self, path: str | os.PathLike[str], interval: float | None = None) -> float:
         """Write one ONNX file if it agrees with this predictor, and return the largest difference."""
+        self.outputs.check(Questions(interval))
         for package in ("onnx", "onnxruntime", "onnxscript"):
             import_extra(package, "export")
         from mlplab.inference.export import export
 
-        return export(self.model, self.schema, Path(path).expanduser())
+        return export(self.model, self.schema, Path(path).expanduser(), interval)
 
     def batches(self, rows: Any, options: ReadOptions = AUTOMATIC, labelled: bool = False) -> Iterator[PredictionBatch]:
         """Yield predictions in order and in bounded memory: at least one batch, which may be empty."""
         notation, unknown, outside = Notation(options), Counter[str](), Counter[str]()
-        size = max(VALUES_PER_BATCH // max(self.schema.width, self.model.head.outputs), 1)
-        for frame in self._frames(rows, options, labelled):
-            for start in range(0, frame.height or 1, size):
-                chunk, rows_before = frame.slice(start, size), notation.rows_before
-                targets = encode_targets(self.schema, chunk, notation) if labelled else None
-                encoded = encode_inputs(self.schema, chunk, notation)
-                unknown.update(encoded.unknown)
-                outside.update(encoded.outside)
-                values = self.values(encoded.values)
-                self.check_finite(encoded.values, values, rows_before)
-                yield PredictionBatch(chunk, encoded.values, values, encoded.unknown, encoded.outside, targets)
+        for chunk in self._chunks(rows, options, labelled):
+            rows_before = notation.rows_before
+            targets, weights = self._labels(chunk, notation) if labelled else (None, None)
+            encoded = encode_inputs(self.schema, chunk, notation)
+            unknown.update(encoded.unknown)
+            outside.update(encoded.outside)
+            values = self.values(encoded.values)
+            self.check_finite(encoded.values, values, rows_before)
+            yield PredictionBatch(chunk, encoded.values, values, encoded.unknown, encoded.outside, targets, weights)
         if unknown:
             log.warning(f"Categories that were unseen or rare in training count as unknown: {_by_column(unknown)}.")
         if outside:
@@ -186,33 +199,18 @@ class Predictor:
             problem = "is too large for this model. Correct it, or leave the cell empty."
             raise bad_cell(pl.Series(self.columns[at], raw[:, at]), pl.Series(broken), rows_before, problem)
 
-    def answers(self, values: np.ndarray) -> dict[str, np.ndarray]:
-        """Return the output columns, with class codes in place of labels."""
-        decisions = self.model.head.decide(torch.from_numpy(values)).numpy()
-        columns = dict(zip(self.prediction_columns, decisions.T, strict=True))
-        return columns | dict(zip(self.probability_columns, values.T, strict=bool(self.schema.classes)))
+    def _labels(self, chunk: pl.DataFrame, notation: Notation) -> tuple[np.ndarray, np.ndarray | None]:
+        schema = self.schema
+        if schema.weight and not match_names([schema.weight.name], chunk.columns):
+            if not notation.rows_before:
+                log.warning(f"The rows have no column {schema.weight.name}, so it does not weigh these scores.")
+            schema = replace(schema, weight=None)
+        return weighted_targets(schema, chunk, notation)
 
-    def table(self, values: np.ndarray) -> pl.DataFrame:
-        columns: dict[str, Any] = self.answers(values)
-        for name, labels in self.labels.items():
-            columns[name] = pl.Series(labels).gather(columns[name])
-        return pl.DataFrame(columns, nan_to_null=True)
-
-    @cached_property
-    def labels(self) -> dict[str, Sequence[str]]:
-        pairs = zip(self.prediction_columns, self.schema.targets, strict=True)
-        return {name: target.categories for name, target in pairs if target.categories}
-
-    def _typed(self, cells: pl.Series) -> pl.Series:
-        """Cast labels to the type that pandas and Polars infer from the training file, so both compare equal."""
-        labels = self.labels.get(cells.name, ())
-        if len(set(map(key, labels))) < len(labels):  # as numbers, 401.1 and 401.10 would be one
-            return cells
-        if labels and all(re.fullmatch(r"0|-?[1-9][0-9]{0,17}", label) for label in labels):
-            return cells.cast(pl.Int64)
-        if labels and all(re.fullmatch(r"-?(0|[1-9][0-9]{0,8})(\.[0-9]{1,6})?", label) for label in labels):
-            return cells.cast(pl.Float64)
-        return cells.str.to_lowercase() == "true" if sorted(map(str.lower, labels)) == ["false", "true"] else cells
+    def _chunks(self, rows: Any, options: ReadOptions, labelled: bool) -> Iterator[pl.DataFrame]:
+        size = max(VALUES_PER_BATCH // max(self.schema.width, self.model.head.outputs), 1)
+        for frame in self._frames(rows, options, labelled):
+            yield from (frame.slice(start, size) for start in range(0, frame.height or 1, size))
 
     def _frames(self, rows: Any, options: ReadOptions, labelled: bool) -> Iterator[pl.DataFrame]:
         if not isinstance(rows, str | os.PathLike):

@@ -1,27 +1,16 @@
 """The HTTP server and its page."""
 
 import asyncio
-import io
 import ipaddress
-import json
 import logging
-import re
-import shutil
 import socket
-import sys
-import tempfile
-import threading
-from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 from dataclasses import asdict
 from importlib.metadata import version
-from logging.handlers import BufferingHandler
 from pathlib import Path
 from typing import Annotated, Literal
 
 import numpy as np
-import polars as pl
 import pydantic_core
 import uvicorn
 from fastapi import Depends, FastAPI, Request, Response, UploadFile
@@ -31,25 +20,18 @@ from fastapi.responses import FileResponse, JSONResponse
 from fastapi.staticfiles import StaticFiles
 from starlette.requests import ClientDisconnect
 
-from mlplab.errors import UserError, describe
-from mlplab.inference import writing
-from mlplab.inference.http_rows import Json, JsonRows, RequestError, request_error, row_limit
-from mlplab.inference.picture_paths import is_picture
-from mlplab.inference.predictor import PredictionBatch, Predictor
-from mlplab.tables.cells import as_text
-from mlplab.tables.limits import TooLarge, size_of
+from mlplab.errors import UserError
+from mlplab.inference import explaining, uploads
+from mlplab.inference.drift import Drift
+from mlplab.inference.http_rows import Json, JsonRows, RequestError, check_explained_rows, row_limit
+from mlplab.inference.predictor import Predictor
+from mlplab.inference.questions import Questions
 from mlplab.tables.options import ReadOptions
-from mlplab.tables.reading import read_rows, unpacked_sizes
-from mlplab.tables.schema import Schema
 
 PAGE = Path(__file__).with_name("page")
 MAX_BYTES = 16 * 2**20
-MAX_UNPACKED_BYTES = 256 * 2**20
-LINE_BYTES = 32  # counted for each line, since even an empty one takes time and memory
 MAX_UPLOADS = 2  # read at once, which bounds their memory; others wait
 MAX_FILE_ROWS = 100_000
-PREVIEW_ROWS = 20
-MAX_NOTES = 5
 SMALL_BYTES, SMALL_ROWS = 2**15, 16  # up to here, a thread would cost more than the work
 JSON = "application/json"
 POLICY = "default-src 'self'; img-src 'self' blob: data:; frame-ancestors 'none'"
@@ -87,9 +69,9 @@ def create_app(predictor: Predictor) -> FastAPI:
     mib = MAX_BYTES // 2**20
     limits = (
         f"A body has at most {mib} MiB, and {rows.max_rows:,} rows of JSON or {file_rows:,} in a file. "
-        f"A file unpacks to at most {MAX_UNPACKED_BYTES // 2**20} MiB."
+        f"A file unpacks to at most {uploads.MAX_UNPACKED_BYTES // 2**20} MiB."
     )
-    uploads = asyncio.Semaphore(MAX_UPLOADS)
+    turns = asyncio.Semaphore(MAX_UPLOADS)
     # FastAPI's documentation pages load their scripts from the internet.
     app = FastAPI(
         title="mlplab",
@@ -121,37 +103,47 @@ def create_app(predictor: Predictor) -> FastAPI:
         openapi_extra={"requestBody": {"required": True, "content": {JSON: {"schema": rows.request_schema()}}}},
         responses={200: {"content": {JSON: {"schema": rows.response_schema()}}}, **refused},
     )
-    async def predict(request: Request) -> Response:
-        """Predict each row, in order. Other keys of a row are ignored."""
+    async def predict(request: Request, interval: float | None = None, explain: bool = False) -> Response:
+        """Predict each row, in order. Other keys of a row are ignored.
+
+        `interval=0.9` adds `lower` and `upper`, and `explain=true` a `baseline` and each column's effect.
+        """
+        predictor.outputs.check(asked := Questions(interval, explain))
         body = await request.body()
         encoded = rows.read(body) if len(body) <= SMALL_BYTES else await run_in_threadpool(rows.read, body)
-        if len(encoded.values) <= SMALL_ROWS:
-            answer = rows.write(encoded, await batcher.values(encoded.values))
+        check_explained_rows(predictor, asked, len(encoded.values))
+        if len(encoded.values) <= SMALL_ROWS and not explain:
+            answer = rows.write(encoded, await batcher.values(encoded.values), asked)
         else:
-            answer = await run_in_threadpool(lambda: rows.write(encoded, predictor.values(encoded.values)))
+            answer = await run_in_threadpool(lambda: rows.write(encoded, predictor.values(encoded.values), asked))
         return Response(answer, media_type=JSON)
 
     @app.post("/predict/file", responses={200: {"content": {"text/csv": {}}}, **refused})
     async def predict_file(
-        file: UploadFile, reading: Annotated[ReadOptions, Depends()], answer: Literal["csv", "preview"] = "csv"
+        file: UploadFile,
+        reading: Annotated[ReadOptions, Depends()],
+        asked: Annotated[Questions, Depends()],
+        answer: Literal["csv", "preview"] = "csv",
     ) -> Response:
         """Add predictions to an uploaded table, or predict for a picture."""
-        async with uploads:
-            return await run_in_threadpool(answer_upload, file, reading, answer)
+        predictor.outputs.check(asked)
+        async with turns:
+            return await run_in_threadpool(answer_upload, file, reading, asked, answer)
 
-    def answer_upload(file: UploadFile, reading: ReadOptions, answer: str) -> Response:
-        batches, notes = _read_upload(predictor, file, reading, file_rows)
-        if answer == "preview":
-            preview = _preview(predictor, batches) | {"notes": notes}
-            return Response(pydantic_core.to_json(preview, inf_nan_mode="null"), media_type=JSON)
-        writing.write_text(_with_inputs(predictor, batches), stream := io.BytesIO())
-        headers = {
-            "Content-Disposition": 'attachment; filename="predictions.csv"',
-            "X-Unknown-Cells": str(_summed(batch.unknown for batch in batches).total()),
-            "X-Outside-Cells": str(_summed(batch.outside for batch in batches).total()),
-            "X-Notes": json.dumps(notes),
-        }
-        return Response(stream.getvalue(), media_type="text/csv", headers=headers)
+    def answer_upload(file: UploadFile, reading: ReadOptions, asked: Questions, answer: str) -> Response:
+        batches, notes = uploads.read_upload(predictor, file, reading, file_rows)
+        check_explained_rows(predictor, asked, sum(len(batch.raw) for batch in batches))
+        if answer == "csv":
+            return uploads.as_csv(predictor, batches, asked, notes)
+        preview = uploads.preview(predictor, batches, asked) | {"notes": notes}
+        return Response(pydantic_core.to_json(preview, inf_nan_mode="null"), media_type=JSON)
+
+    @app.post("/drift", responses=refused)
+    async def drift(file: UploadFile, reading: Annotated[ReadOptions, Depends()]) -> Drift:
+        """Name the columns of an uploaded table that have moved since training."""
+        async with turns:
+            batches, _ = await run_in_threadpool(uploads.read_upload, predictor, file, reading, file_rows)
+            return await run_in_threadpool(predictor.drift_of, [batch.raw for batch in batches])
 
     @app.get("/health")
     async def health() -> dict[str, str]:
@@ -166,8 +158,12 @@ def create_app(predictor: Predictor) -> FastAPI:
             "targets": [asdict(column) for column in schema.targets],
             "image": schema.image,
             "is_series": schema.series is not None,
-            "prediction_columns": predictor.prediction_columns,
-            "probability_columns": predictor.probability_columns,
+            "prediction_columns": predictor.outputs.prediction_columns,
+            "probability_columns": predictor.outputs.probability_columns,
+            "quantile_columns": predictor.outputs.quantile_columns,
+            "exposure": schema.exposure and schema.exposure.name,
+            "highest_interval": intervals.highest_level if (intervals := predictor.model.intervals) else 0,
+            "explains": bool(predictor.model.summary) and len(schema.inputs) <= explaining.MAX_COLUMNS,
             "most_bytes": MAX_BYTES,
             "most_file_rows": file_rows,
         }
@@ -178,74 +174,6 @@ def create_app(predictor: Predictor) -> FastAPI:
 
     app.mount("/page", StaticFiles(directory=PAGE))
     return app
-
-
-@contextmanager
-def _reading_notes() -> Iterator[list[logging.LogRecord]]:
-    """Capture the table reader's warnings in this thread, such as a guessed encoding."""
-    handler, thread = BufferingHandler(capacity=sys.maxsize), threading.get_ident()
-    handler.addFilter(lambda record: record.thread == thread)
-    (reader := logging.getLogger("mlplab.tables")).addHandler(handler)
-    try:
-        yield handler.buffer
-    finally:
-        reader.removeHandler(handler)
-
-
-def _read_upload(
-    predictor: Predictor, file: UploadFile, reading: ReadOptions, max_rows: int
-) -> tuple[list[PredictionBatch], list[str]]:
-    name = file.filename or "upload.csv"
-    with tempfile.TemporaryDirectory() as folder, _reading_notes() as notes:
-        # Only the suffix of the client's file name is used, since it selects the format.
-        path = Path(folder, "upload" + "".join(re.findall(r"\.[A-Za-z0-9]{1,8}\Z", name)))
-        try:
-            with path.open("wb") as stream:
-                shutil.copyfileobj(file.file, stream)
-            rows = path if is_picture(path) else _read_table(path, predictor.schema, reading, max_rows)
-            batches = list(predictor.batches(rows, reading))
-        except (UserError, OSError) as error:
-            error = error if isinstance(error, UserError) else UserError(describe(error))
-            error.args = (str(error).replace(str(path), name),)
-            raise request_error(error, "file") from error
-    return batches, [note.getMessage().replace(path.name, name[:100]) for note in notes[:MAX_NOTES]]
-
-
-def _read_table(path: Path, schema: Schema, reading: ReadOptions, max_rows: int) -> pl.DataFrame:
-    """Read an upload, stopping at the first limit that it passes."""
-    cure = "Split it, or use mlplab predict."
-    too_large = TooLarge(f"{path} takes more than {MAX_UNPACKED_BYTES // 2**20} MiB when unpacked. {cure}")
-    if any(size > MAX_UNPACKED_BYTES for size in unpacked_sizes(path, LINE_BYTES)):
-        raise too_large
-    chunks, rows, size = [], 0, 0
-    for chunk in read_rows(path, schema, reading):
-        chunks.append(chunk)
-        rows, size = rows + chunk.height, size + size_of(chunk)
-        if rows > max_rows:
-            raise TooLarge(f"{path} has more than {max_rows:,} rows. {cure}")
-        if size > MAX_UNPACKED_BYTES:
-            raise too_large
-    return pl.concat(chunks)
-
-
-def _with_inputs(predictor: Predictor, batches: Sequence[PredictionBatch]) -> Iterator[pl.DataFrame]:
-    return writing.tables(predictor, batches, keep_all=not predictor.schema.image)
-
-
-def _summed(counts: Iterable[dict[str, int]]) -> Counter[str]:
-    return sum(map(Counter, counts), Counter[str]())
-
-
-def _preview(predictor: Predictor, batches: Sequence[PredictionBatch]) -> Json:
-    top = next(_with_inputs(predictor, batches)).head(PREVIEW_ROWS)
-    return {
-        "count": sum(len(batch.raw) for batch in batches),
-        "rows": pl.DataFrame([cells if cells.dtype.is_numeric() else as_text(cells) for cells in top]).to_dicts(),
-        "columns": top.columns,
-        "unknown": _summed(batch.unknown for batch in batches),
-        "outside": _summed(batch.outside for batch in batches),
-        "pixels": batches[0].raw[:1].ravel().tolist() if predictor.schema.image else None,
-    }
 
 
 def serve(predictor: Predictor, listener: socket.socket, host_names: Sequence[str]) -> None:

@@ -60,33 +60,57 @@ class Choice:
         return asdict(self)
 
 
-def choose(aim: Aim, probabilities: np.ndarray, positive: np.ndarray, label: str) -> Choice:
+class HeldOut:
+    """Held-out rows' probabilities, sorted within each class, with the running totals of their weights."""
+
+    def __init__(self, probabilities: np.ndarray, positive: np.ndarray, weights: np.ndarray | None) -> None:
+        self.probabilities = probabilities
+        weights = np.ones(len(positive), dtype=int) if weights is None else weights
+        # One row's worth of weight, such that totals in it are effective numbers of rows.
+        self.unit = float(np.square(weights[positive], dtype=float).sum() / weights[positive].sum())
+        order = probabilities.argsort()
+        by_class = (order[rows[order]] for rows in (positive, ~positive))
+        self.classes = [(probabilities[rows], np.append(0, weights[rows].cumsum())) for rows in by_class]
+
+    def counts(self, thresholds: np.ndarray) -> list[np.ndarray]:
+        """Return the positives under and from each threshold, then the negatives."""
+        under = [(totals[ordered.searchsorted(thresholds)], totals[-1]) for ordered, totals in self.classes]
+        return [part for below, total in under for part in (below, total - below)]
+
+
+def choose(
+    aim: Aim, probabilities: np.ndarray, positive: np.ndarray, label: str, weights: np.ndarray | None = None
+) -> Choice:
     if positive.all() or not positive.any():
         remark = "The held-out rows lack a class, so the aim was not used. Try folds=5." if aim.needs_rows else ""
         return Choice(aim.prior, label, str(aim), remark, [])
-    value = _best(aim, probabilities, positive) if aim.needs_rows else aim.prior
+    rows = HeldOut(probabilities, positive, weights)
+    value = _best(aim, rows) if aim.needs_rows else aim.prior
     thresholds = np.unique([*(fixed for fixed in TABLE_THRESHOLDS if fixed <= probabilities.max()), value])
-    columns = _scores_at(thresholds, aim, probabilities, positive)
+    columns = _scores_at(thresholds, aim, rows)
     table = [{name: values[row].item() for name, values in columns.items()} for row in range(len(thresholds))]
-    return Choice(value, label, str(aim), _remark(aim, table[thresholds.searchsorted(value)]), table)
+    return Choice(value, label, str(aim), _remark(aim, table[thresholds.searchsorted(value)], rows.unit), table)
 
 
-def _scores_at(thresholds: np.ndarray, aim: Aim, probabilities: np.ndarray, positive: np.ndarray) -> dict[str, Any]:
+def _scores_at(thresholds: np.ndarray, aim: Aim, rows: HeldOut) -> dict[str, Any]:
     """Compute the columns of the threshold table."""
-    fn, tn = (np.sort(probabilities[rows]).searchsorted(thresholds) for rows in (positive, ~positive))
-    tp, fp = positive.sum() - fn, (~positive).sum() - tn
-    scores = {"precision": tp / np.maximum(tp + fp, 1), "recall": tp / (tp + fn), "f1": 2 * tp / (2 * tp + fn + fp)}
+    fn, tp, _, fp = rows.counts(thresholds)
+    scores = {
+        "precision": tp / np.maximum(tp + fp, 1e-300),
+        "recall": tp / (tp + fn),
+        "f1": 2 * tp / (2 * tp + fn + fp),
+    }
     cost = {"cost": aim.costs[0] * fn + aim.costs[1] * fp} if aim.costs else {}
     return {"threshold": thresholds, **scores, "found": tp, "missed": fn, "false_alarms": fp, **cost}
 
 
-def _best(aim: Aim, probabilities: np.ndarray, positive: np.ndarray) -> float:
+def _best(aim: Aim, rows: HeldOut) -> float:
     """Find the best threshold. One candidate for each gap between neighbouring probabilities is enough."""
-    edges = np.unique(np.append(probabilities, [0, 1]))
+    edges = np.unique(np.append(rows.probabilities, [0, 1]))
     low, high = edges[:-1], edges[1:]
     thresholds = np.clip(aim.prior, low + MARGIN * (high - low), high - MARGIN * (high - low))
     thresholds = np.where((low < aim.prior) & (aim.prior < high), aim.prior, thresholds)
-    scores = _scores_at(thresholds, aim, probabilities, positive)
+    scores = _scores_at(thresholds, aim, rows)
     if aim.costs:
         criteria = [-scores["cost"]]
     elif aim.recall:
@@ -98,13 +122,15 @@ def _best(aim: Aim, probabilities: np.ndarray, positive: np.ndarray) -> float:
     return float(thresholds[np.lexsort([-abs(thresholds - aim.prior), *reversed(criteria)])[-1]])
 
 
-def _remark(aim: Aim, row: Mapping[str, float]) -> str:
+def _remark(aim: Aim, row: Mapping[str, float], unit: float) -> str:
     if not (wanted := aim.recall or aim.precision):
         return ""
     name, errors = ("recall", "missed") if aim.recall else ("precision", "false_alarms")
-    found, total = int(row["found"]), int(row["found"] + row[errors])
-    low, high = share_interval(found, total)
-    reached = f"Held-out {name} is {row[name]:.3f} ({found:,} of {total:,}; 95% interval {low:.3f} to {high:.3f})."
+    found, total = row["found"], row["found"] + row[errors]
+    low, high = share_interval(round(found / unit), round(total / unit))
+    reached = (
+        f"Held-out {name} is {row[name]:.3f} ({found:,.7g} of {total:,.7g}; 95% interval {low:.3f} to {high:.3f})."
+    )
     return reached if row[name] >= wanted else f"No threshold reaches {wanted:g}, so this is the nearest. {reached}"
 
 

@@ -11,7 +11,9 @@ from typing import IO
 import polars as pl
 
 from mlplab.errors import first_line
-from mlplab.inference.predictor import PredictionBatch, Predictor
+from mlplab.inference.outputs import Outputs
+from mlplab.inference.predictor import PredictionBatch
+from mlplab.inference.questions import Questions
 from mlplab.runs.atomic import replacing
 from mlplab.spreadsheets import FORMULA
 from mlplab.tables.cells import as_text
@@ -21,17 +23,19 @@ SIGNED_NUMBER = r"^ *[-+]\p{Sc}?[.,]?[0-9][0-9.,' ]*(?:[eE][-+]?[0-9]+)?[%\p{Sc}
 
 
 def tables(
-    predictor: Predictor, batches: Iterable[PredictionBatch], keep: Sequence[str] = (), keep_all: bool = False
+    outputs: Outputs,
+    batches: Iterable[PredictionBatch],
+    asked: Questions,
+    keep: Sequence[str] = (),
+    keep_all: bool = False,
 ) -> Iterator[pl.DataFrame]:
     """Yield each batch's kept columns and predictions. A kept column named like an output gets the suffix _2."""
     for batch in batches:
-        table = predictor.table(batch.values)
         names = batch.rows.columns if keep_all else find_columns(keep, batch.rows.columns, "--keep")
+        table = outputs.narrowed(outputs.table(batch.raw, batch.values, asked))
         renamed = distinct_names([*table.columns, *names])[table.width :]
         kept = [batch.rows.get_column(name).alias(new) for name, new in zip(names, renamed, strict=True)]
-        # The network computes in float32, so a probability's further digits are noise.
-        narrowed = table.cast(dict.fromkeys(predictor.probability_columns, pl.Float32))
-        yield pl.DataFrame([*kept, *narrowed.get_columns()])
+        yield pl.DataFrame([*kept, *table.get_columns()])
 
 
 def write_file(chunks: Iterable[pl.DataFrame], path: Path) -> int:

@@ -1,5 +1,6 @@
 """Heads: everything about a task that the network and the training loop must not know."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import torch
@@ -9,6 +10,8 @@ from mlplab.errors import UserError
 from mlplab.nn.standardising import offset_and_spread
 from mlplab.tables.schema import Schema
 
+MAX_LOG = 30.0  # keeps a prediction finite
+
 
 @dataclass(frozen=True)
 class Outcome:
@@ -17,9 +20,17 @@ class Outcome:
     values: Tensor  # (rows, classes) probabilities, or (rows, targets) probabilities or numbers; float64
     decisions: Tensor  # (rows, targets) class codes, or the numbers again
     targets: Tensor  # (rows, targets) class codes or numbers; float64
+    weights: Tensor | None = None  # (rows,), where the rows do not count alike
 
     def __getitem__(self, rows: Tensor | slice) -> "Outcome":
-        return Outcome(self.values[rows], self.decisions[rows], self.targets[rows])
+        weights = None if self.weights is None else self.weights[rows]
+        return Outcome(self.values[rows], self.decisions[rows], self.targets[rows], weights)
+
+    def of_target(self, at: int) -> "Outcome":
+        """Keep one of several targets. A label's probability becomes one for each of its two classes."""
+        values, decisions, targets = (part[:, at : at + 1] for part in (self.values, self.decisions, self.targets))
+        values = values if decisions.is_floating_point() else torch.cat([1 - values, values], 1)
+        return Outcome(values, decisions, targets, self.weights)
 
 
 class Head(nn.Module):
@@ -38,11 +49,15 @@ class Head(nn.Module):
     def decode(self, encoded: Tensor) -> Tensor:
         return encoded.double().reshape(len(encoded), -1)
 
+    def as_outputs(self, encoded: Tensor) -> Tensor:
+        """Turn encoded targets into what a network's `prepare` method takes."""
+        return encoded
+
     def decide(self, values: Tensor) -> Tensor:
         return values
 
-    def outcome(self, values: Tensor, targets: Tensor) -> Outcome:
-        return Outcome(values, self.decide(values), targets)
+    def outcome(self, values: Tensor, targets: Tensor, weights: Tensor | None = None) -> Outcome:
+        return Outcome(values, self.decide(values), targets, weights)
 
 
 class ClassHead(Head):
@@ -124,31 +139,81 @@ class BinaryHead(YesOrNoHead):
 
 
 class RegressionHead(Head):
-    """The network learns standardised targets; values come back in the targets' own units."""
+    """The network learns standardised targets; values come back in the targets' own units.
+
+    With `log_outputs` it learns the logarithm of a target over its mean, and with `quantiles` each of those.
+    With `raw_targets` the loss gets targets as they are. Under `clip`, a target that was never negative in training
+    gets no negative value.
+    """
 
     offset: Tensor
     spread: Tensor
+    floor: Tensor
 
-    def __init__(self, schema: Schema) -> None:
+    def __init__(
+        self,
+        schema: Schema,
+        raw_targets: bool = False,
+        log_outputs: bool = False,
+        quantiles: Sequence[float] = (),
+        clip: bool = True,
+    ) -> None:
         super().__init__()
         if schema.classes:
             task = "binary" if len(schema.classes) == 2 else "multiclass"
             raise UserError(f"The target {schema.targets[0].name} holds classes, not numbers. Use task={task}.")
-        self.outputs = len(schema.targets)
-        self.register_buffer("offset", torch.zeros(self.outputs, dtype=torch.float64))
-        self.register_buffer("spread", torch.ones(self.outputs, dtype=torch.float64))
+        self.names = [target.name for target in schema.targets]
+        self.raw_targets, self.log_outputs, self.clip = raw_targets or log_outputs, log_outputs, clip
+        self.quantiles = sorted(set(quantiles))
+        self.outputs = len(self.names) * max(len(self.quantiles), 1)  # each quantile has one for each target
+        self.register_buffer("offset", torch.zeros(len(self.names), dtype=torch.float64))
+        self.register_buffer("spread", torch.ones(len(self.names), dtype=torch.float64))
+        self.register_buffer("floor", torch.full((len(self.names),), -torch.inf, dtype=torch.float64))
 
     def fit(self, targets: Tensor) -> None:
+        self.fit_floor(targets)
         self.offset, self.spread = offset_and_spread(targets.double())
+        if self.log_outputs:
+            self.offset, self.spread = torch.zeros_like(self.offset), torch.where(self.offset > 0, self.offset, 1.0)
+
+    def fit_floor(self, targets: Tensor) -> None:
+        is_signed = (targets < 0).any(0)
+        if self.log_outputs and is_signed.any():
+            name = self.names[int(is_signed.long().argmax())]
+            raise UserError(f"This loss is for amounts from 0, and {name} is negative in some rows. Use loss=mse.")
+        self.floor = torch.where(is_signed | (not self.clip), -torch.inf, 0.0).double()
 
     def encode(self, targets: Tensor) -> Tensor:
-        return ((targets - self.offset) / self.spread).float()
+        return (targets if self.raw_targets else (targets - self.offset) / self.spread).float()
 
     def decode(self, encoded: Tensor) -> Tensor:
-        return encoded.double() * self.spread.to(encoded.device) + self.offset.to(encoded.device)
+        return encoded.double() if self.raw_targets else self.in_own_units(encoded)
+
+    def as_outputs(self, encoded: Tensor) -> Tensor:
+        if self.log_outputs:  # a count of 0 has no logarithm, so the mean stands for every row
+            return torch.zeros_like(encoded)
+        standardised = ((encoded - self.offset) / self.spread).float() if self.raw_targets else encoded
+        return standardised.repeat(1, max(len(self.quantiles), 1))
+
+    def in_own_units(self, standardised: Tensor) -> Tensor:
+        return standardised.double() * self.spread.to(standardised.device) + self.offset.to(standardised.device)
 
     def forward(self, outputs: Tensor) -> Tensor:
-        return self.decode(outputs)
+        if self.log_outputs:
+            outputs = outputs.clamp_max(MAX_LOG).exp()
+        if self.quantiles:  # sorted, so that they do not cross
+            outputs = outputs.unflatten(1, (len(self.quantiles), -1)).sort(1).values
+        return torch.maximum(self.in_own_units(outputs), self.floor.to(outputs.device)).flatten(1)
+
+    def decide(self, values: Tensor) -> Tensor:
+        """Of several quantiles, take the one nearest to the median."""
+        if not self.quantiles:
+            return values
+        nearest = min(range(len(self.quantiles)), key=lambda at: abs(self.quantiles[at] - 0.5))
+        return values[:, nearest * len(self.names) : (nearest + 1) * len(self.names)]
+
+    def outcome(self, values: Tensor, targets: Tensor, weights: Tensor | None = None) -> Outcome:
+        return Outcome(self.decide(values), self.decide(values), targets, weights)
 
 
 def default_head(schema: Schema) -> type[Head]:

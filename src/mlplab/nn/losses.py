@@ -1,4 +1,4 @@
-"""Classification losses. The regression losses are torch's own, named in `conf/loss/`.
+"""Classification losses.
 
 A loss takes the network's outputs and the head's encoded targets, and returns their mean over the batch.
 If it has a `prepare` method, that is called with the encoded training targets before training.

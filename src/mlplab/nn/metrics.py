@@ -1,20 +1,44 @@
 """Metrics: functions of an Outcome. NaN stands for "undefined on these rows".
 
 Precision, recall and F1 describe the positive class of a binary task; with more classes or labels they are macro
-averages, as are AUROC and average precision. Regression metrics are means over the targets.
+averages, as are AUROC and average precision. Regression metrics are means over the targets. Weights count as
+scikit-learn's `sample_weight` does.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
+from importlib import import_module
 
 import torch
 from torch import Tensor
-from torchmetrics.functional import classification, regression
+from torchmetrics.functional import classification
 
 from mlplab.nn.heads import Outcome
+from mlplab.tables.schema import Schema
+
+Metrics = Mapping[str, Callable[[Outcome], float]]
+
+
+def score(metrics: Metrics, outcome: Outcome) -> dict[str, float]:
+    return {name: float(metric(outcome)) for name, metric in metrics.items()}
+
+
+def scores_by_target(metrics: Metrics, outcome: Outcome, schema: Schema) -> dict[str, dict[str, float]]:
+    """Score each of several targets alone, by the built-in metrics. A user's own may need them all."""
+    if len(schema.targets) == 1:
+        return {}
+    built_in = {name: metric for name, metric in metrics.items() if getattr(metric, "__module__", "") == __name__}
+    return {target.name: score(built_in, outcome.of_target(at)) for at, target in enumerate(schema.targets)}
 
 
 def _is_multiclass(outcome: Outcome) -> bool:
     return outcome.targets.shape[1] == 1 and outcome.values.shape[1] > 2
+
+
+def _mean(values: Tensor, outcome: Outcome) -> Tensor:
+    """Average over the rows, by their weights."""
+    if outcome.weights is None:
+        return values.mean(0)
+    return outcome.weights.double() @ values / outcome.weights.double().sum()
 
 
 def _macro_average(outcome: Outcome, ratio: Callable[[Tensor, Tensor, Tensor], Tensor]) -> float:
@@ -23,16 +47,17 @@ def _macro_average(outcome: Outcome, ratio: Callable[[Tensor, Tensor, Tensor], T
     The precision of one that has rows and is never predicted counts as 0.
     """
     decisions, targets, width = outcome.decisions.long(), outcome.targets.long(), outcome.values.shape[1]
+    weights = torch.ones_like(targets[:, :1]) if outcome.weights is None else outcome.weights[:, None].double()
     if _is_multiclass(outcome):
         # With deterministic algorithms, torchmetrics would count in a tensor of rows * classes**2 integers.
-        correct = targets[decisions == targets]
-        true, predicted, actual = (codes.flatten().bincount(minlength=width) for codes in (correct, decisions, targets))
+        counted = ((targets, weights * (decisions == targets)), (decisions, weights), (targets, weights))
+        true, predicted, actual = (codes[:, 0].cpu().bincount(own[:, 0].cpu(), width) for codes, own in counted)
     else:
-        true, predicted, actual = (decisions * targets).sum(0), decisions.sum(0), targets.sum(0)
+        true, predicted, actual = ((own * weights).sum(0) for own in (decisions * targets, decisions, targets))
     return float(ratio(true, predicted, actual)[actual > 0].nan_to_num().mean())
 
 
-def _one_vs_rest(metric: Callable[..., Tensor], outcome: Outcome) -> float:
+def _one_vs_rest(metric: Callable[..., Tensor], weighted_name: str, outcome: Outcome) -> float:
     """Average a binary ranking metric over the classes that have both positive and negative rows."""
     scores, positive = outcome.values, outcome.targets == 1
     if _is_multiclass(outcome):
@@ -44,12 +69,16 @@ def _one_vs_rest(metric: Callable[..., Tensor], outcome: Outcome) -> float:
         if truth.any() and not truth.all():
             # Ranks within [0, 1] stop torchmetrics from taking the scores for logits and squashing them.
             ranks = score.unique(return_inverse=True)[1].double() / len(score)
-            results.append(float(metric(ranks, truth.long(), validate_args=False)))
+            if outcome.weights is None:
+                results.append(float(metric(ranks, truth.long(), validate_args=False)))
+            else:  # torchmetrics takes no weights
+                weighted = getattr(import_module("sklearn.metrics"), weighted_name)
+                results.append(float(weighted(truth.cpu(), ranks.cpu(), sample_weight=outcome.weights.cpu())))
     return sum(results) / len(results) if results else float("nan")
 
 
 def accuracy(outcome: Outcome) -> float:
-    return float((outcome.decisions == outcome.targets).sum() / outcome.targets.numel())
+    return float(_mean((outcome.decisions == outcome.targets).double(), outcome).mean())
 
 
 def precision(outcome: Outcome) -> float:
@@ -65,32 +94,31 @@ def f1(outcome: Outcome) -> float:
 
 
 def auroc(outcome: Outcome) -> float:
-    return _one_vs_rest(classification.binary_auroc, outcome)
+    return _one_vs_rest(classification.binary_auroc, "roc_auc_score", outcome)
 
 
 def average_precision(outcome: Outcome) -> float:
-    return _one_vs_rest(classification.binary_average_precision, outcome)
+    return _one_vs_rest(classification.binary_average_precision, "average_precision_score", outcome)
 
 
 def log_loss(outcome: Outcome) -> float:
     """Compute the plain cross-entropy of the probabilities, whatever loss the model was trained on."""
     values, targets = outcome.values, outcome.targets
     likelihood = values.gather(1, targets.long()) if targets.shape[1] == 1 else (values - (1 - targets)).abs()
-    return float(-likelihood.clamp_min(torch.finfo(torch.float64).eps).log().mean())
+    return float(_mean(-likelihood.clamp_min(torch.finfo(torch.float64).eps).log(), outcome).mean())
 
 
 def rmse(outcome: Outcome) -> float:
-    width = outcome.targets.shape[1]
-    return float(regression.mean_squared_error(outcome.values, outcome.targets, False, width).mean())
+    return float(_mean((outcome.values - outcome.targets) ** 2, outcome).sqrt().mean())
 
 
 def mae(outcome: Outcome) -> float:
-    return float(regression.mean_absolute_error(outcome.values, outcome.targets))
+    return float(_mean((outcome.values - outcome.targets).abs(), outcome).mean())
 
 
 def r2(outcome: Outcome) -> float:
-    std, mean = torch.std_mean(outcome.targets, 0, correction=0)
-    if not std.all():
+    targets = outcome.targets
+    if (targets == targets[:1]).all(0).any():
         return float("nan")
-    # Standardising leaves R2 as it is; without it torchmetrics loses a large offset or a tiny variance.
-    return float(regression.r2_score((outcome.values - mean) / std, (outcome.targets - mean) / std))
+    variance = _mean((targets - _mean(targets, outcome)) ** 2, outcome)
+    return float((1 - _mean((outcome.values - targets) ** 2, outcome) / variance).mean())

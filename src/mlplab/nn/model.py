@@ -8,7 +8,9 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from mlplab.nn.heads import Head
+from mlplab.nn.column_summary import ColumnSummary
+from mlplab.nn.heads import Head, RegressionHead
+from mlplab.nn.intervals import Intervals, Limits
 from mlplab.nn.scaling import Preprocessor
 from mlplab.tables.schema import Schema
 
@@ -61,12 +63,35 @@ class Blueprint:
 
 
 class Model(nn.Module):
-    """The mean of its members' values: one member, or one for each fold."""
+    """The mean of its members' values: one member, or one for each fold.
+
+    A finished one also has a `summary` of its training columns and, for a regression, `intervals`.
+    """
 
     def __init__(self, blueprint: Blueprint, members: Sequence[Member]) -> None:
         super().__init__()
         self.blueprint = blueprint
         self.members: Sequence[Member] = nn.ModuleList(members)  # type: ignore[assignment]
+        self.summary: ColumnSummary | None = None
+        self.intervals: Intervals | None = None
+
+    def add_summary(self) -> ColumnSummary:
+        self.summary = ColumnSummary(self.blueprint.schema)
+        return self.summary
+
+    def add_intervals(self) -> Intervals:
+        schema = self.blueprint.schema
+        features = self.error_features(torch.zeros(1, schema.width, dtype=torch.float64))
+        self.intervals = Intervals(features.shape[1], len(schema.targets))
+        return self.intervals
+
+    def error_features(self, raw: Tensor) -> Tensor:
+        return self.members[0].preprocessor.without_targets(raw)
+
+    def bounds(self, raw: Tensor, values: Tensor, limits: Limits) -> tuple[Tensor, Tensor]:
+        """Return the ends of each row's interval. `limits` come from `intervals.limits`."""
+        assert self.intervals and isinstance(self.head, RegressionHead)
+        return self.intervals(self.error_features(raw), self.head.decide(values), self.head.floor, limits)
 
     @property
     def head(self) -> Head:

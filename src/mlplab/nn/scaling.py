@@ -14,6 +14,10 @@ class Preprocessor(nn.Module):
     def fit(self, raw: Tensor) -> None:
         raise NotImplementedError
 
+    def without_targets(self, raw: Tensor) -> Tensor:
+        """Return the features that were fitted on no target."""
+        return self(raw)
+
 
 class Scaler(Preprocessor):
     """Standard, min-max or no scaling, with mean imputation of missing values. An image's pixels share one scale."""

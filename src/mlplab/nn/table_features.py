@@ -213,9 +213,15 @@ class TableFeatures(Preprocessor):
 
     def _base(self, raw: Tensor) -> Tensor:
         """Return the features of a model with a curve for each number and a level for each category."""
-        features = torch.cat([raw.new_zeros(len(raw), 0).float(), *(part(raw) for part in self.parts.values())], 1)
+        features = self.without_targets(raw)
         ranks = features[:, self.layout.values : 2 * self.layout.values]
         return torch.cat([features, *((ranks - kink).relu() for kink in (-0.6, -0.2, 0.2, 0.6))], 1)
+
+    def without_targets(self, raw: Tensor) -> Tensor:
+        return torch.cat([raw[:, :0].float(), *(part(raw.double()) for part in self.parts.values())], 1)
+
+    def encodings(self, raw: Tensor) -> Tensor:
+        return torch.cat([encoder(raw.double()) for encoder in self.encoders], 1)
 
     def forward(self, raw: Tensor, out_of_fold: Tensor | None = None) -> Tensor:
         raw = raw.double()

@@ -42,6 +42,10 @@ class RunFolder:
         return self.path / "curves.jsonl"
 
     @property
+    def predictions_file(self) -> Path:
+        return self.path / "predictions.csv"
+
+    @property
     def model(self) -> Path:
         return self.path / "model"
 

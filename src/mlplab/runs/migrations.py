@@ -19,11 +19,11 @@ FORMAT_1_TARGETS = {
     "mlplab.training.curves.LearningRate": "mlplab.training.callbacks.EpochLearningRateMonitor",
     "mlplab.training.progress.EpochProgress": "mlplab.training.callbacks.EpochProgressBar",
 }
-NEWER_KEYS = {  # by the group and its class, with the value that changes nothing
-    ("dataset", "mlplab.data.Table"): ("texts", None),
-    ("model", "mlplab.nn.table_mlp.TableMLP"): ("encodings", False),
+NEWER_KEYS: dict[tuple[str, str], Settings] = {  # by the group and its class, with the values that change nothing
+    ("dataset", "mlplab.data.Table"): {"texts": None, "weight": None, "exposure": None},
+    ("model", "mlplab.nn.table_mlp.TableMLP"): {"encodings": False},
 }
-NEWER_SETTINGS: Settings = {"budget": None, "rounds": None}
+NEWER_SETTINGS: Settings = {"budget": None, "rounds": None, "init_from": None, "freeze": 0}
 
 
 def migrate_settings(settings: Settings) -> Settings:
@@ -34,9 +34,9 @@ def migrate_settings(settings: Settings) -> Settings:
     settings = migrate_targets(settings)
     if settings.get("dataset", {}).get("_target_") in ("mlplab.data.Table", "mlplab.data.Series"):
         settings["dataset"]["format_1"] = True
-    for (group, target), (key, value) in NEWER_KEYS.items():
+    for (group, target), keys in NEWER_KEYS.items():
         if settings.get(group, {}).get("_target_") == target:
-            settings[group][key] = value
+            settings[group] |= keys
     settings |= NEWER_SETTINGS
     return settings | {"logger": logger, "groups": settings["groups"] | {"logger": "tensorboard"}}
 
@@ -59,3 +59,8 @@ def migrate_checkpoint(checkpoint: dict[str, Any]) -> dict[str, Any]:
         callbacks["BestWeights"] = {"states": old["standings"], "monitor": old["monitor"] and f"val/{old['monitor']}"}
         callbacks["RunState"] = {"data_hash": checkpoint.pop("data_hash"), "seconds": old["seconds"]}
     return checkpoint
+
+
+def migrate_weights(stored: dict[str, Any], untrained: dict[str, Any]) -> dict[str, Any]:
+    """Give a model of format 1 the floor of an untrained head, which stops no prediction."""
+    return {name: value for name, value in untrained.items() if name.endswith("head.floor")} | stored

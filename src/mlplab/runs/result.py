@@ -21,10 +21,12 @@ class RunResult:
     val: Scores = field(default_factory=dict)  # with folds, the mean over them
     val_spread: Scores = field(default_factory=dict)  # the standard deviation over folds
     test: Scores = field(default_factory=dict)
+    by_target: dict[str, dict[str, Scores]] = field(default_factory=dict)  # of several, each one's `val` and `test`
     references: dict[str, Scores] = field(default_factory=dict)  # what the dataset sets beside the test scores
     scored_rows: dict[str, int] = field(default_factory=dict)  # how many rows `val` and `test` rest on
     missed_classes: dict[str, dict[str, int]] = field(default_factory=dict)  # their `rows`, and those `found`
     networks: list[dict[str, Any]] = field(default_factory=list)  # an ensemble's: `name`, `weight`, `loss`, `settings`
+    overlap: str | None = None  # with `init_from`, which held-out rows the earlier run may have trained on
     temperature: float | None = None  # if calibration changed it
     threshold: dict[str, Any] = field(default_factory=dict)  # binary tasks: the choice, and the table it was made from
     parameters: int = 0

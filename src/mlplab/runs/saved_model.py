@@ -3,7 +3,8 @@
 import hashlib
 import json
 import shlex
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -15,6 +16,7 @@ from mlplab.errors import UserError
 from mlplab.nn.model import Blueprint, Model, Part
 from mlplab.runs import atomic, registry
 from mlplab.runs.folder import DESCRIPTION, RunFolder
+from mlplab.runs.migrations import migrate_weights
 from mlplab.tables.schema import Schema
 
 FORMAT_VERSION = 2
@@ -65,6 +67,19 @@ def save_model(folder: Path, model: Model, metrics: Mapping[str, Callable[..., f
 
 def load_model(path: Path, parts: Sequence[Callable[..., Any]] = ()) -> SavedModel:
     """Load from a run folder or its `model/`. `parts` are outside classes and metrics that have no entry point."""
+    with _opened(path) as (folder, description):
+        model = _rebuild(description, (folder / WEIGHTS).read_bytes(), parts)
+        return SavedModel(model, dict(description["metrics"]), parts)
+
+
+def load_schema(path: Path) -> Schema:
+    with _opened(path) as (_, description):
+        return Schema.from_json(description["schema"])
+
+
+@contextmanager
+def _opened(path: Path) -> Iterator[tuple[Path, dict[str, Any]]]:
+    """Yield the model's folder and its description, and report any fault in using them as damage."""
     folder = path if (path / DESCRIPTION).exists() else path / "model"
     if not (folder / DESCRIPTION).exists():
         cure = (
@@ -78,8 +93,7 @@ def load_model(path: Path, parts: Sequence[Callable[..., Any]] = ()) -> SavedMod
                 f"{folder} has format {description['format_version']}, and this mlplab reads up to {FORMAT_VERSION}. "
                 "Upgrade mlplab."
             )
-        model = _rebuild(description, (folder / WEIGHTS).read_bytes(), parts)
-        return SavedModel(model, dict(description["metrics"]), parts)
+        yield folder, description
     except (ValueError, LookupError, TypeError, AttributeError, RuntimeError, FileNotFoundError) as error:
         cause = f"{WEIGHTS} is missing" if isinstance(error, FileNotFoundError) else " ".join(str(error).split())[:160]
         cause = f"{DESCRIPTION} lacks {cause}" if isinstance(error, KeyError) else cause
@@ -106,11 +120,15 @@ def _rebuild(description: dict[str, Any], weights: bytes, outside: Sequence[Call
     if hashlib.sha256(weights).hexdigest() != description["weights_sha256"]:
         raise ValueError(f"{WEIGHTS} does not match its checksum")
     state = safetensors.torch.load(weights)
-    if description["members"] != len({name.split(".")[1] for name in state}):
+    if description["members"] != len({name.split(".")[1] for name in state if name.startswith("members.")}):
         raise ValueError(f"{WEIGHTS} has another number of members")
     parts = (Part(_find(description[role]["name"], outside), description[role]["settings"]) for role in PARTS)
     blueprint = Blueprint(Schema.from_json(description["schema"]), *parts)
     with torch.random.fork_rng(devices=[]):  # initial weights would use up the caller's random numbers
         model = Model(blueprint, [blueprint.build() for _ in range(description["members"])])
-    model.load_state_dict(state)
+    if "summary.rows" in state:
+        model.add_summary()
+    if "intervals.shrink" in state:
+        model.add_intervals()
+    model.load_state_dict(migrate_weights(state, model.state_dict()))
     return model.eval()

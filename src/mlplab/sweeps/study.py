@@ -51,7 +51,7 @@ def damaged(file: Path) -> UserError:
 def _comparable(definition: list[Any]) -> list[Any]:
     """Upgrade a definition of format 1, which had other class names, fewer settings, and the data's paths."""
     settings, *rest = definition
-    newer = {f"{group}.{key}": value for (group, _), (key, value) in NEWER_KEYS.items()}
+    newer = {f"{group}.{key}": value for (group, _), keys in NEWER_KEYS.items() for key, value in keys.items()}
     migrated = newer | NEWER_SETTINGS | migrate_targets(json.loads(settings))
     return [{key: value for key, value in migrated.items() if key not in (*FILE_KEYS, "dataset.format_1")}, *rest]
 

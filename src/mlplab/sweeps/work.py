@@ -15,7 +15,8 @@ from mlplab.nn.model import Blueprint
 from mlplab.runs.result import RunResult
 from mlplab.sweeps.engine import POLL_SECONDS
 from mlplab.sweeps.planning import PlannedJob, Size, key_without
-from mlplab.training.build import build_datamodule, infer_config
+from mlplab.training.build import infer_config
+from mlplab.training.datamodules import build_datamodule, earlier_schema
 from mlplab.training.hardware import count_gpus
 from mlplab.training.job import Job
 from mlplab.training.parts import blamed_on, part_of
@@ -31,14 +32,14 @@ def rows_key(job: PlannedJob) -> str:
     """Return a key that is equal for jobs that load the same rows."""
     dataset = (job.composed or job.config).dataset
     free = () if "test_path" in dataset.arguments else ("split_seed",)  # a table lists the categories of its own split
-    return key_without(dataset, "batch_size", *free)
+    return key_without(dataset, "batch_size", *free) + (job.config.init_from or "")
 
 
 def _datamodule(job: PlannedJob, dataset: DatasetConfig) -> DataModule:
     if (key := rows_key(job)) not in _rows_cache:
         _rows_cache.clear()
         _datamodule_cache.clear()
-        _rows_cache[key] = build_datamodule((job.composed or job.config).dataset).rows
+        _rows_cache[key] = build_datamodule((job.composed or job.config).dataset, earlier_schema(job.config)).rows
     if (settings := key_without(dataset)) not in _datamodule_cache:
         if len(_datamodule_cache) == 4:
             _datamodule_cache.clear()
@@ -48,7 +49,7 @@ def _datamodule(job: PlannedJob, dataset: DatasetConfig) -> DataModule:
 
 
 def infer(job: PlannedJob) -> tuple[Config, DataModule]:
-    return infer_config(job.config, job.command_line, lambda dataset: _datamodule(job, dataset))
+    return infer_config(job.config, job.command_line, lambda dataset, _: _datamodule(job, dataset))
 
 
 def measure_jobs(jobs: Sequence[PlannedJob], threads: int, _: ReportProgress) -> list[dict[str, Any]]:

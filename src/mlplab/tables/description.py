@@ -37,6 +37,9 @@ def column_lines(table: LabelledTable) -> list[Line]:
     if table.blanked:
         cells = (f"{name} ({n:,}: {', '.join(map(repr, words))})" for name, (n, words) in table.blanked.items())
         lines.append(("as blank", listed(cells, MAX_NAMES)))
+    if table.unknown:
+        counts = listed((f"{name} ({count:,})" for name, count in table.unknown.items()), MAX_NAMES)
+        lines.append(("unknown", f"categories that are new to the model count as unknown: {counts}"))
     if respelled := [text for column in (*targets, *table.schema.inputs) if (text := _respelled(column))]:
         lines.append(("respelled", f"{listed(respelled, MAX_NAMES)}: counted with the usual spelling"))
     lines += [("left out", text) for text in left_out(table.unused)]

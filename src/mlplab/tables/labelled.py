@@ -18,6 +18,7 @@ from mlplab.tables.numbers import plain_numbers
 from mlplab.tables.options import ReadOptions
 from mlplab.tables.schema import Column, Kind, Schema
 from mlplab.tables.targets import infer_targets
+from mlplab.tables.weights import weight_column, with_weights
 
 SETTINGS = {"number": "numbers", "category": "categories", "boolean": "booleans", "date": "dates", "text": "texts"}
 MAX_DISTINCT = 0.8  # of a column's rows, for its values to count as repeating
@@ -34,6 +35,8 @@ class Choices:
     kinds: Mapping[Kind, tuple[str, ...]] = field(default_factory=dict)
     group: str | None = None
     time: str | None = None
+    weight: str | None = None
+    exposure: str | None = None
     clock: str | None = None  # how to read 12:30
     typed: bool = False  # the rows come with their own types, as from Parquet or a DataFrame
     format_1: bool = False  # infer the columns as that format's runs did
@@ -47,9 +50,11 @@ class LabelledTable:
     unused: tuple[Unused, ...]
     inputs: np.ndarray  # from `encode_inputs`, one row for each row of the file
     targets: np.ndarray  # NaN where a row has no usable target
+    weights: np.ndarray | None
     blanked: Mapping[str, tuple[int, list[str]]]  # by input, how many filled cells were read as blank, and examples
     doubtful: tuple[str, ...]  # the columns that predict the target and may or may not be ids
     two_readings: tuple[str, ...]  # the columns whose 12:30 may be hours or minutes
+    unknown: Mapping[str, int] = field(default_factory=dict)  # by input, the cells that an earlier run did not know
 
 
 def label_table(frame: pl.DataFrame, choices: Choices, options: ReadOptions | None = None) -> LabelledTable:
@@ -61,9 +66,12 @@ def label_table(frame: pl.DataFrame, choices: Choices, options: ReadOptions | No
             f"{typed[0]!r} is the target, whose kind follows from the task. Set task=regression or multiclass."
         )
     has_types = choices.typed and any(dtype != pl.String for dtype in frame.dtypes)  # all text says nothing
-    found = infer_targets(frame, names, notation, choices.task, has_types, as_written=not choices.format_1)
+    task = "regression" if choices.exposure and not choices.task else choices.task
+    found = infer_targets(frame, names, notation, task, has_types, choices.format_1)
     found = replace(found, columns=tuple(_on_clock(column, choices) for column in found.columns))
     targets = encode_targets(Schema((), found.columns), frame, notation)
+    outputs = with_weight_columns(tuple(map(notation.remember, found.columns, targets.T)), frame, choices)
+    targets, weights = with_weights(outputs, frame, targets, notation)
 
     unused = _excluded(choices, kinds, frame.columns)
     candidates = []
@@ -100,14 +108,25 @@ def label_table(frame: pl.DataFrame, choices: Choices, options: ReadOptions | No
     texts = [column.name for column in inputs if column.kind in ("text", "sparse")]
     slots = {name: terms.count_slots(frame[name], len(texts)) for name in texts}
     inputs = [replace(column, slots=slots.get(column.name, ())) for column in inputs]
-    schema = Schema(
-        tuple(inputs), tuple(map(notation.remember, found.columns, targets.T)), file_columns=tuple(frame.columns)
-    )
+    schema = replace(outputs, inputs=tuple(inputs), file_columns=tuple(frame.columns))
     left_out = tuple(unused[name] for name in frame.columns if name in unused and name not in names)
     clocks = [column.name for column in (*schema.targets, *inputs) if column.clock == durations.HOURS]
     two_readings = tuple(name for name in clocks if not choices.clock and durations.has_two_readings(frame[name]))
     raw = with_terms(schema, frame, values[:, : len(inputs)])
-    return LabelledTable(schema, found.task, found.reason, left_out, raw, targets, blanked, doubtful, two_readings)
+    return LabelledTable(
+        schema, found.task, found.reason, left_out, raw, targets, weights, blanked, doubtful, two_readings
+    )
+
+
+def with_weight_columns(targets: tuple[Column, ...], frame: pl.DataFrame, choices: Choices) -> Schema:
+    named = {"dataset.weight": choices.weight, "dataset.exposure": choices.exposure}
+    for setting, name in named.items():
+        if any(name == target.name for target in targets):
+            raise UserError(f"{setting}={name} is the target. Name another column.")
+    if choices.exposure and targets[0].categories:
+        raise UserError("dataset.exposure turns amounts into rates, and this target holds classes. Use dataset.weight.")
+    weight, exposure = (weight_column(frame[name]) if name else None for name in named.values())
+    return Schema((), targets, weight=weight, exposure=exposure)
 
 
 def _on_clock(column: Column, choices: Choices) -> Column:
@@ -220,6 +239,10 @@ def _excluded(choices: Choices, kinds: dict[str, Kind], columns: list[str]) -> d
     unused = []
     if choices.group is not None and (name := find_column(choices.group, columns, "dataset.group")) not in kinds:
         unused.append(Unused(name, "group", "only divides the rows"))
+    if choices.weight and choices.weight not in kinds:
+        unused.append(Unused(choices.weight, "weight", "weighs the loss and the scores"))
+    if choices.exposure and choices.exposure not in kinds:
+        unused.append(Unused(choices.exposure, "exposure", "predictions are rates for each unit of it"))
     unused += [
         Unused(name, "dropped", "by dataset.drop") for name in find_columns(choices.drop, columns, "dataset.drop")
     ]

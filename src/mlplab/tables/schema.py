@@ -67,6 +67,12 @@ class Schema:
     image: Image | None = None
     file_columns: tuple[str, ...] = ()  # all of the training file's, in order: they name a file that has no header
     series: Series | None = None
+    weight: Column | None = None  # how much each row counts in the loss and the scores
+    exposure: Column | None = None  # the targets are amounts for each unit of this, which also weighs the rows
+
+    @property
+    def is_weighted(self) -> bool:
+        return bool(self.weight or self.exposure)
 
     @property
     def classes(self) -> tuple[str, ...]:
@@ -106,6 +112,8 @@ class Schema:
             image=Image(**stored["image"]) if stored["image"] else None,
             file_columns=tuple(stored.get("file_columns", ())),
             series=Series.from_json(stored["series"]) if stored.get("series") else None,
+            weight=Column.from_json(stored["weight"]) if stored.get("weight") else None,
+            exposure=Column.from_json(stored["exposure"]) if stored.get("exposure") else None,
         )
 
 

@@ -18,6 +18,17 @@ from mlplab.tables.numbers import INFINITY, plain_numbers
 from mlplab.tables.schema import Column, Schema
 
 HIGHEST_CLASS_CODE = 20
+MIN_COUNT_VALUES = 4
+CLASS_WORDS = {
+    *("class", "classes", "label", "labels", "digit", "digits", "category", "type", "kind", "code", "id", "cluster"),
+    *("group", "segment", "species", "status"),
+}
+COUNT_WORDS = {
+    *("count", "counts", "cnt", "n", "nb", "num", "number", "total", "quantity", "qty", "times", "frequency", "freq"),
+    *("visits", "claims", "calls", "orders", "purchases", "sales", "units", "items", "clicks", "views", "events"),
+    *("accidents", "incidents", "defects", "failures", "errors", "complaints", "tickets", "admissions", "cases"),
+    *("deaths", "children", "rooms", "bedrooms", "goals", "hours", "days", "nights", "weeks", "months", "years"),
+}
 NEVER_A_LABEL = frozenset({"nan", "<na>", "null", "\\n"} | {word for word in NO_NUMBER if word.startswith("#")})
 
 
@@ -34,12 +45,12 @@ def infer_targets(
     notation: Notation,
     task: str | None = None,
     typed: bool = False,
-    as_written: bool = True,
+    format_1: bool = False,
 ) -> Targets:
     """Infer the task and the target columns. A given `task` is refused if the columns do not fit it."""
     reason = "as chosen"
     if task is None:
-        guesses = [_guess(frame, name, notation, typed) for name in names]
+        guesses = [_guess(frame, name, notation, typed, format_1) for name in names]
         task, reason = guesses[0] if len(names) == 1 else _guess_several(frame, names, guesses, typed)
     if task == "regression":
         return Targets(tuple(_number(frame[name]) for name in names), task, reason)
@@ -47,7 +58,7 @@ def infer_targets(
         return Targets(tuple(_flag(frame[name]) for name in names), task, reason)
     if len(names) > 1:
         raise UserError(f"task={task} takes one target column. Several need task=multilabel or task=regression.")
-    return Targets((_classes(frame[names[0]], task, as_written),), task, reason)
+    return Targets((_classes(frame[names[0]], task, as_written=not format_1),), task, reason)
 
 
 def _amount(cells: pl.Series, typed: bool) -> Column | None:
@@ -57,7 +68,7 @@ def _amount(cells: pl.Series, typed: bool) -> Column | None:
     return None if are_slots else column
 
 
-def _guess(frame: pl.DataFrame, name: str, notation: Notation, typed: bool) -> tuple[str, str]:
+def _guess(frame: pl.DataFrame, name: str, notation: Notation, typed: bool, format_1: bool) -> tuple[str, str]:
     column = _amount(frame[name], typed)
     if column is None:
         count = len(_labels(frame[name]).categories)
@@ -66,15 +77,31 @@ def _guess(frame: pl.DataFrame, name: str, notation: Notation, typed: bool) -> t
         return "binary" if count == 2 else "multiclass", f"{count:,} labels{hint}"
     values = encode_targets(Schema((), (column,)), frame, notation)
     values = values[~np.isnan(values)]
-    different = np.unique(values)
+    different, rows = np.unique(values, return_counts=True)
     if len(different) <= 2:
         return "binary", "two values"
     if column.clock or (different % 1).any() or len(different) > HIGHEST_CLASS_CODE + 2:
         return "regression", "numbers"
     span = f"{len(different)} whole numbers from {different[0]:.0f} to {different[-1]:.0f}"
+    if not format_1 and different[0] >= 0 and _is_count(name, different, rows):
+        return "regression", f"{span}, like a count; task=multiclass treats them as classes"
     if -1 <= different[0] <= 1 and different[-1] <= HIGHEST_CLASS_CODE and len(values) >= 3 * len(different):
         return "multiclass", f"{span}; task=regression treats them as amounts"
     return "regression", f"{span}; task=multiclass treats them as classes"
+
+
+def _is_count(name: str, values: np.ndarray, rows: np.ndarray) -> bool:
+    """Tell a count from class codes: by its name, or else by frequencies that rise to one peak and then tail off."""
+    words = set(re.findall(r"[a-z]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).lower()))
+    if words & (CLASS_WORDS | COUNT_WORDS):
+        return not words & CLASS_WORDS
+    if len(values) < MIN_COUNT_VALUES or values[-1] > HIGHEST_CLASS_CODE:
+        return False
+    frequencies = np.bincount((values - values[0]).astype(int), rows)
+    inner, peak = frequencies[:-1], frequencies.argmax()  # the last value may stand for "or more"
+    steps, luck = np.diff(inner), 2.5 * np.sqrt(inner[1:] + inner[:-1])
+    has_one_peak = np.where(np.arange(len(steps)) < peak, -steps <= luck, steps <= luck).all()
+    return bool(has_one_peak and frequencies[-2:].max() < frequencies[peak] / 3)
 
 
 def _guess_several(

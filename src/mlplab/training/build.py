@@ -1,4 +1,4 @@
-"""From the config to the DataModule, the module and the Trainer. Nothing here writes a file."""
+"""From the config to the module and the Trainer. Nothing here writes a file."""
 
 import pickle
 from collections.abc import Callable, Sequence
@@ -8,69 +8,67 @@ from typing import TYPE_CHECKING, Any, cast
 
 from lightning.pytorch import Callback, Trainer
 from lightning.pytorch.plugins.environments import ClusterEnvironment, LightningEnvironment
+from torch import nn
 
 from mlplab.config.arguments import key_of
 from mlplab.config.composing import CommandLine
 from mlplab.config.schema import Config, DatasetConfig, SpeedConfig
 from mlplab.data.base import DataModule
+from mlplab.data.folds import Fold
 from mlplab.errors import UserError
+from mlplab.nn.loss_wrappers import build_loss
+from mlplab.nn.metrics import Metrics
+from mlplab.nn.model import Part
 from mlplab.runs.own_code import locate
 from mlplab.runs.saved_model import check_saveable
+from mlplab.tables.schema import Schema
 from mlplab.training.callbacks import RunCheckpoint
 from mlplab.training.callbacks.build import SWITCHES
 from mlplab.training.checkpoints import AtomicCheckpointIO
+from mlplab.training.datamodules import build_datamodule, earlier_schema
 from mlplab.training.hardware import Hardware
+from mlplab.training.init_from import load_earlier, start_from, with_earlier_network
 from mlplab.training.job import Job
 from mlplab.training.module import MLPModule
 from mlplab.training.parts import blamed_on, build, nested, part_of, refuse_unknown
 from mlplab.training.run_log import LogInOtherProcesses
 from mlplab.training.sanity import check_members
-from mlplab.training.scoring import Metrics
 
 if TYPE_CHECKING:
     from mlplab.training.fast.module import FastMLPModule
 
 
-def build_datamodule(dataset: DatasetConfig) -> DataModule:
-    data = build(dataset, "dataset")
-    if not isinstance(data, DataModule):
-        raise UserError(f"The dataset {type(data).__name__} must be a subclass of mlplab.data.base.DataModule.")
-    return data
-
-
 def infer_config(
-    config: Config, command_line: CommandLine, build_data: Callable[[DatasetConfig], DataModule] = build_datamodule
+    config: Config,
+    command_line: CommandLine,
+    build_data: Callable[[DatasetConfig, Schema | None], DataModule] = build_datamodule,
 ) -> tuple[Config, DataModule]:
     """Infer the task and the recipe from the data. The user's overrides win."""
-    data = build_data(config.dataset)
+    earlier = earlier_schema(config)
+    data = build_data(config.dataset, earlier)
     if not command_line.stored and (implied := data.implied_overrides(config)):
         config, rows = command_line.with_defaults(implied).compose(), data.rows
-        data = build_data(config.dataset)
+        data = build_data(config.dataset, earlier)
         data.rows = rows
+    if earlier and not command_line.stored:
+        config = with_earlier_network(config, data, set(map(key_of, command_line.overrides)))
     return _without_own_settings(config, command_line.overrides), data
 
 
 def _without_own_settings(config: Config, overrides: Sequence[str]) -> Config:
     """Make a typed `model.KEY` hold for every network of an ensemble, but one for which it was typed too."""
     typed = set(map(key_of, overrides))
-    if not config.model.is_from("mlplab") or not (networks := config.model.arguments.get("networks")):
+    if (
+        config.init_from
+        or not config.model.is_from("mlplab")
+        or not (networks := config.model.arguments.get("networks"))
+    ):
         return config
     for name, own in networks.items():
         for key in list(own or ()):
             if f"model.{key}" in typed and not typed & {f"model.networks.{name}.{key}", "model.networks"}:
                 del own[key]
     return config.model_copy(update={"model": config.model.model_copy(update={"networks": networks})})
-
-
-def build_datamodules(jobs: Sequence[Job]) -> list[DataModule]:
-    """Build each job's DataModule. Jobs with one dataset config share it; all the jobs of a stack share the rows."""
-    built: list[DataModule] = []
-    for job in jobs:
-        twins = (data for data, other in zip(built, jobs, strict=False) if other.config.dataset == job.config.dataset)
-        data = next(twins, None) or job.data or build_datamodule(job.config.dataset)
-        data.rows = built[0].rows if built else data.rows
-        built.append(data)
-    return built
 
 
 def build_metrics(config: Config) -> Metrics:
@@ -83,10 +81,11 @@ def build_module(configs: Sequence[Config], datamodules: Sequence[DataModule]) -
     rates, optimizer = [each.optimizer.lr for each in configs], part_of(config.optimizer, "optimizer")
     monitors = [str(section.arguments.get("monitor")) for section in config.callbacks.values() if section]
     watched = {*config.metrics.curves, *(monitor.rpartition("/")[2] for monitor in monitors)}
+    earlier = load_earlier(config, data) if config.init_from else None
     settings: dict[str, Any] = {
-        "preprocessor": data.preprocessor(),
+        "preprocessor": earlier.blueprint.preprocessor if earlier else data.preprocessor(),
         "network": part_of(config.model, "model"),
-        "head": part_of(config.head, "head"),
+        "head": _head_of(config),
         "loss": part_of(config.loss, "loss"),
         "metrics": metrics,
         "curves": [name for name in metrics if name in watched],
@@ -102,9 +101,25 @@ def build_module(configs: Sequence[Config], datamodules: Sequence[DataModule]) -
     with blamed_on("model or loss"):
         module = _module_class(config.speed)(data.rows.schema, **settings)
     check_saveable(module.ensemble.blueprint)
-    module.prepare(*datamodules)
+    if earlier:
+        start_from(earlier, module, datamodules, config)
+    else:
+        module.prepare(*datamodules)
     check_members(module, data)
     return module
+
+
+def _head_of(config: Config) -> Part:
+    head = part_of(config.head, "head")
+    asked = {key: True for key in ("raw_targets", "log_outputs") if getattr(config.loss, key)}
+    if asked and config.head.task != "regression":
+        raise UserError(f"loss.{next(iter(asked))} is for regression, and this task is {config.head.task}. Drop it.")
+    return replace(head, settings={**head.settings, **asked})
+
+
+def loss_for(config: Config, fold: Fold) -> nn.Module:
+    """Build a stored run's loss for one of its folds."""
+    return fold.prepare_loss(build_loss(part_of(config.loss, "loss"), fold.head, fold.train.rows.schema.is_weighted))
 
 
 def _module_class(speed: SpeedConfig) -> Callable[..., MLPModule]:

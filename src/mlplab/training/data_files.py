@@ -11,7 +11,7 @@ from mlplab.config.schema import Config
 from mlplab.errors import UserError
 from mlplab.runs.folder import RunFolder
 from mlplab.runs.settings import FILE_KEYS, flatten
-from mlplab.training.build import build_datamodule
+from mlplab.training.datamodules import stored_datamodule
 
 
 def find_data_files(
@@ -70,5 +70,5 @@ def _with_files(config: Config, files: Mapping[str, str]) -> Config:
 
 def _has_same_data(config: Config, folder: RunFolder) -> bool:
     with suppress(UserError):
-        return build_datamodule(config.dataset).rows.digest == folder.read_result().data_hash
+        return stored_datamodule(config, folder).rows.digest == folder.read_result().data_hash
     return False

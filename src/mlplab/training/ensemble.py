@@ -14,6 +14,7 @@ from mlplab.data.folds import Batch, Fold, PreparedData
 from mlplab.data.rows import column_meanings
 from mlplab.data.seeding import derive_seed, seed_globally
 from mlplab.errors import UserError
+from mlplab.nn.loss_wrappers import build_loss, join_weights, split_weights
 from mlplab.nn.model import Blueprint, Member, Part
 from mlplab.nn.scaling import Scaler
 from mlplab.nn.stack import Stack, State, stack
@@ -49,9 +50,7 @@ class Ensemble:
     def _add_member(self, loss: Part) -> None:
         member = self.blueprint.build()
         self.members.append(member)
-        self.losses.append(loss.build(outputs=member.head.outputs))
-        if not isinstance(self.losses[-1], nn.Module):
-            raise UserError(f"The loss must be an nn.Module, not a {type(self.losses[-1]).__name__}.")
+        self.losses.append(build_loss(loss, member.head, self.blueprint.schema.is_weighted))
         if any(map(nn.parameter.is_lazy, member.network.parameters())):
             member.network.eval()(torch.zeros(2, member.preprocessor.width))  # gives lazy layers their sizes
             member.network.train()
@@ -77,6 +76,8 @@ class Ensemble:
                 "This DataModule has other columns or classes than the module. Build the module from its schema; "
                 "to score a trained model on other rows, save it and use mlplab.load(PATH).evaluate(ROWS)."
             )
+        if any(data.rows.schema.is_weighted != self.blueprint.schema.is_weighted for data in datamodules):
+            raise UserError("Only one of this DataModule and the module weighs its rows. Build it from this schema.")
         if not self.fitted:
             fitted = {data: data.fit_folds(self.folds, self.blueprint.head) for data in dict.fromkeys(datamodules)}
             folds = [fold for data in datamodules for fold in fitted[data]]
@@ -88,7 +89,7 @@ class Ensemble:
         ]
         for loss, fold in zip(self.losses, folds, strict=True):
             learned = copy.deepcopy(loss.state_dict())
-            prepare_loss(loss, fold)  # what it keeps in plain attributes is in no checkpoint
+            fold.prepare_loss(loss)  # what it keeps in plain attributes is in no checkpoint
             loss.load_state_dict(learned)
         return PreparedData(self.blueprint.preprocessor, folds, self.seeds)
 
@@ -100,9 +101,11 @@ class Ensemble:
             for member, loss, seed, fold in zip(self.members, self.losses, self.seeds, data.folds, strict=True):
                 member.preprocessor, member.head = fold.preprocessor, fold.head
                 seed_globally(derive_seed("prepare", seed))
-                prepare_loss(loss, fold)
+                fold.prepare_loss(loss)
                 if callable(prepare := getattr(member.network, "prepare", None)):
-                    prepare(*fold.train.sample(seed))
+                    features, targets = fold.train.sample(seed)
+                    encoded, _ = split_weights(targets, fold.head, self.blueprint.schema.is_weighted)
+                    prepare(features, fold.head.as_outputs(encoded))
         schema = with_bounds(self.blueprint.schema, data.folds[0])
         self.blueprint, self.fitted = replace(self.blueprint, schema=schema, preprocessor=data.preprocessor), True
         return data
@@ -126,11 +129,16 @@ class Ensemble:
         elif not (self.fitted and _same_state(preprocessing_state(data.folds[0]), preprocessing_state(member))):
             raise UserError(f"This loader's rows were preprocessed otherwise than the module's. {USE_DATAMODULE}")
 
-    def preprocess(self, raw: Tensor, targets: Tensor | None = None) -> Batch:
-        """Turn raw rows, and their class codes or values, into a batch."""
+    def preprocess(self, raw: Tensor, targets: Tensor | None = None, weights: Tensor | None = None) -> Batch:
+        """Turn raw rows, their class codes or values, and any weights into a batch."""
         columns = len(self.blueprint.schema.targets)
         targets = torch.zeros(len(raw), columns) if targets is None else targets.reshape(len(raw), columns)
-        own = [(m.preprocessor(raw.cpu().flatten(1)), m.head.encode(targets.cpu().double())) for m in self.members]
+        if weights is not None and not self.blueprint.schema.is_weighted:
+            raise UserError("This batch has weights, and the module's schema names none. Give it one from Rows.of.")
+        if self.blueprint.schema.is_weighted:
+            weights = torch.ones(len(raw)) if weights is None else weights.cpu().flatten().double()
+        raw, targets = raw.cpu().flatten(1), targets.cpu().double()
+        own = [(m.preprocessor(raw), join_weights(m.head.encode(targets), weights)) for m in self.members]
         return Batch(*(torch.stack(parts).squeeze(0) for parts in zip(*own, strict=True)))
 
     def extract(self, number: int, state: State) -> tuple[Member, nn.Module]:
@@ -151,11 +159,6 @@ def preprocessing(member: Member | Fold) -> nn.Module:
 
 def preprocessing_state(member: Member | Fold) -> State:
     return preprocessing(member).state_dict()
-
-
-def prepare_loss(loss: nn.Module, fold: Fold) -> None:
-    if callable(prepare := getattr(loss, "prepare", None)):
-        prepare(fold.train.encoded_targets())
 
 
 def _same_state(one: State, other: State) -> bool:

@@ -1,27 +1,25 @@
-"""After the last epoch: the model with the best weights, its calibration, and its scores."""
+"""After the last epoch: the model with the best weights, and its scores."""
 
 import math
 import statistics
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, Self, cast
+from typing import Self
 
 import torch
 from torch import Tensor, nn
 
-from mlplab.config.schema import Config, ThresholdConfig
 from mlplab.data.base import DataModule
 from mlplab.data.folds import Fold, Subset
-from mlplab.inference.calibration import fit_temperature
-from mlplab.inference.threshold import Aim, choose
 from mlplab.nn import metrics
-from mlplab.nn.heads import BinaryHead, ClassHead, Outcome
-from mlplab.nn.model import Blueprint, Member, Model, average, in_chunks
+from mlplab.nn.heads import ClassHead, Outcome
+from mlplab.nn.loss_wrappers import join_weights
+from mlplab.nn.metrics import Metrics, score, scores_by_target
+from mlplab.nn.model import Blueprint, Member, Model, average
 from mlplab.nn.stack import State
 from mlplab.runs.result import MIN_SCORED_ROWS, RunResult, Scores, defined
 from mlplab.training.module import MLPModule
-from mlplab.training.scoring import Metrics, score
 
 CONSTANT = "constant"  # the reference that always predicts the classes' shares
 RARE_SHARE = 0.8  # of the rows that a class would have if all were equally common
@@ -51,47 +49,50 @@ class BestModel:
 
     @cached_property
     def val_outputs(self) -> list[Tensor]:
-        return [_outputs(member, fold.val) for member, fold in zip(self.members, self.folds, strict=True)]
+        return [fold.val.outputs(member) for member, fold in zip(self.members, self.folds, strict=True)]
+
+    @cached_property
+    def test_outputs(self) -> list[Tensor]:
+        return [self.folds[0].test.outputs(member) for member in self.members]
+
+    @property
+    def test_values(self) -> Tensor:
+        return average([member.head(own) for member, own in zip(self.members, self.test_outputs, strict=True)])
 
     @torch.no_grad()
-    def score(self, outputs: dict[int, Tensor], targets: Tensor) -> tuple[Scores, Outcome]:
+    def score(self, outputs: dict[int, Tensor], rows: Subset) -> tuple[Scores, Outcome]:
         """Compute these members' mean loss, and the metrics of their mean prediction."""
-        heads = {at: self.members[at].head for at in outputs}
-        loss = statistics.fmean(float(self.losses[at](own, heads[at].encode(targets))) for at, own in outputs.items())
-        outcome = self.model.head.outcome(average([heads[at](own) for at, own in outputs.items()]), targets)
+        heads, targets, weights = {at: self.members[at].head for at in outputs}, rows.raw_targets(), rows.weights()
+        encoded = {at: join_weights(head.encode(targets), weights) for at, head in heads.items()}
+        loss = statistics.fmean(float(self.losses[at](own, encoded[at])) for at, own in outputs.items())
+        outcome = self.model.head.outcome(average([heads[at](own) for at, own in outputs.items()]), targets, weights)
         return defined({"loss": loss, **score(self.metrics, outcome)}), outcome
 
-
-def _outputs(member: Member, subset: Subset) -> Tensor:
-    if not len(subset):
-        return torch.empty(0, member.head.outputs)
-    return in_chunks(lambda indices: member.outputs(subset.rows.inputs.index_select(0, indices)), subset.indices)
+    @torch.no_grad()
+    def out_of_fold(self) -> Outcome:
+        values = [member.head(outputs) for member, outputs in zip(self.members, self.val_outputs, strict=True)]
+        rows, held_out = self.folds[0].val.rows, torch.cat([fold.val.indices for fold in self.folds])
+        return self.model.head.outcome(torch.cat(values), rows.targets[held_out], rows.weights_of(held_out))
 
 
 def evaluate(best: BestModel, data: DataModule, result: RunResult) -> None:
     """Write the final model's scores into its result. This is the one use of the test rows."""
     result.val, result.val_spread = validate(best)
     result.test, result.references = test(best, data)
+    result.by_target = _by_target(best)
     result.scored_rows, result.missed_classes = scored_rows(best), missed_classes(best)
     result.parameters = sum(parameter.numel() for parameter in best.members[0].network.parameters())
 
 
-def calibrate(best: BestModel, config: Config) -> tuple[float | None, dict[str, Any]]:
-    """Set one temperature and one threshold for all members, from rows that each did not train on."""
-    outputs, targets = torch.cat(best.val_outputs), torch.cat([fold.val.raw_targets() for fold in best.folds])
-    heads, temperature, choice = [member.head for member in best.members], 1.0, {}
-    if isinstance(heads[0], ClassHead) and config.calibrate and len(outputs):
-        temperature = fit_temperature(outputs, heads[0].encode(targets))
-        for head in heads:
-            cast(ClassHead, head).temperature.fill_(temperature)
-    if isinstance(heads[0], BinaryHead):
-        setting = config.threshold.model_dump() if isinstance(config.threshold, ThresholdConfig) else config.threshold
-        positive = best.model.blueprint.schema.classes[1]
-        chosen = choose(Aim.of(setting), heads[0](outputs)[:, 1].numpy(), (targets[:, 0] == 1).numpy(), positive)
-        for head in heads:
-            cast(BinaryHead, head).threshold.fill_(chosen.value)
-        choice = chosen.to_json()
-    return None if temperature == 1 else temperature, choice
+def _by_target(best: BestModel) -> dict[str, dict[str, Scores]]:
+    schema, rows, found = best.blueprint.schema, best.folds[0].test, dict[str, dict[str, Scores]]()
+    if len(schema.targets) == 1:
+        return found
+    tested = best.model.head.outcome(best.test_values, rows.raw_targets(), rows.weights())
+    for split, outcome in (("val", best.out_of_fold()), ("test", tested)):
+        for name, scores in scores_by_target(best.metrics, outcome, schema).items() if len(outcome.targets) else ():
+            found.setdefault(name, {})[split] = defined(scores)
+    return found
 
 
 def validate(best: BestModel) -> tuple[Scores, Scores]:
@@ -100,19 +101,13 @@ def validate(best: BestModel) -> tuple[Scores, Scores]:
     Folds of a handful of rows are scored together, with no deviation.
     """
     sizes = {at: len(outputs) for at, outputs in enumerate(best.val_outputs) if len(outputs)}
-    by_fold = [best.score({at: best.val_outputs[at]}, best.folds[at].val.raw_targets())[0] for at in sizes]
+    by_fold = [best.score({at: best.val_outputs[at]}, best.folds[at].val)[0] for at in sizes]
     if len(sizes) > 1 and min(sizes.values()) < MIN_SCORED_ROWS:
         loss = statistics.fmean([scores.get("loss", math.nan) for scores in by_fold], list(sizes.values()))
-        return defined({"loss": loss, **score(best.metrics, _out_of_fold(best))}), {}
+        return defined({"loss": loss, **score(best.metrics, best.out_of_fold())}), {}
     columns = {name: [scores[name] for scores in by_fold if name in scores] for own in by_fold for name in own}
     means = {name: statistics.fmean(values) for name, values in columns.items()}
     return means, {name: statistics.stdev(values) for name, values in columns.items() if len(values) > 1}
-
-
-@torch.no_grad()
-def _out_of_fold(best: BestModel) -> Outcome:
-    values = [member.head(outputs) for member, outputs in zip(best.members, best.val_outputs, strict=True)]
-    return best.model.head.outcome(torch.cat(values), torch.cat([fold.val.raw_targets() for fold in best.folds]))
 
 
 def scored_rows(best: BestModel) -> dict[str, int]:
@@ -124,7 +119,7 @@ def missed_classes(best: BestModel) -> dict[str, dict[str, int]]:
     schema, missed = best.model.blueprint.schema, {}
     if not (isinstance(best.model.head, ClassHead) and scored_rows(best)["val"]):
         return {}
-    outcome = _out_of_fold(best)
+    outcome = best.out_of_fold()
     for target, truth, decided in zip(schema.targets, outcome.targets.long().T, outcome.decisions.T, strict=True):
         classes = len(target.categories)
         rows, found = (codes.bincount(minlength=classes).tolist() for codes in (truth, truth[decided == truth]))
@@ -140,8 +135,7 @@ def test(best: BestModel, data: DataModule) -> tuple[Scores, dict[str, Scores]]:
     rows = best.folds[0].test
     if not len(rows):
         return {}, {}
-    outputs = {at: _outputs(member, rows) for at, member in enumerate(best.members)}
-    scores, outcome = best.score(outputs, rows.raw_targets())
+    scores, outcome = best.score(dict(enumerate(best.test_outputs)), rows)
     references = dict(data.references(outcome))
     if isinstance(best.model.head, ClassHead):
         constant = _class_shares(best, outcome)
@@ -153,9 +147,7 @@ def test(best: BestModel, data: DataModule) -> tuple[Scores, dict[str, Scores]]:
 
 def _class_shares(best: BestModel, test: Outcome) -> Outcome:
     """Predict for every test row the classes' shares in the training rows."""
-    truth = best.folds[0].train.raw_targets().double()
-    if truth.shape[1] == 1:
-        shares = truth[:, 0].long().bincount(minlength=test.values.shape[1]).double() / len(truth)
-    else:
-        shares = truth.mean(0)
-    return best.model.head.outcome(shares.repeat(len(test.values), 1), test.targets)
+    truth, weights = best.folds[0].train.raw_targets().double(), best.folds[0].train.weights()
+    weights = torch.ones_like(truth[:, 0]) if weights is None else weights
+    totals = truth[:, 0].long().bincount(weights, test.values.shape[1]) if truth.shape[1] == 1 else weights @ truth
+    return best.model.head.outcome((totals / weights.sum()).repeat(len(test.values), 1), test.targets, test.weights)

@@ -15,9 +15,10 @@ from torch import nn
 from torch.optim import Optimizer, lr_scheduler
 
 from mlplab.errors import UserError
-from mlplab.nn import losses, metrics, table_losses
+from mlplab.nn import losses, metrics, regression_losses, table_losses
 from mlplab.nn.forecasting import Forecaster, WindowScaler
 from mlplab.nn.heads import MulticlassHead, RegressionHead, default_head
+from mlplab.nn.metrics import Metrics
 from mlplab.nn.mlp import MLP
 from mlplab.nn.model import Part
 from mlplab.nn.scaling import Scaler
@@ -26,7 +27,6 @@ from mlplab.nn.table_mlp import TableMLP
 from mlplab.runs import registry
 from mlplab.tables.schema import Schema
 from mlplab.training import schedules
-from mlplab.training.scoring import Metrics
 
 # A class or function, a `functools.partial` of one, or the plain form.
 PartLike = Callable[..., Any] | Part | Mapping[str, Any]
@@ -34,7 +34,7 @@ Code = Sequence[Callable[..., Any]]
 
 _TRAINING_PARTS: dict[str, Callable[..., Any]] = {
     part.__name__: part
-    for namespace in (nn, torch.optim, lr_scheduler, losses, table_losses)
+    for namespace in (nn, torch.optim, lr_scheduler, losses, regression_losses, table_losses)
     for part in vars(namespace).values()
     if isinstance(part, type) and issubclass(part, nn.Module | Optimizer | lr_scheduler.LRScheduler)
 } | {"cosine": schedules.cosine, "warmup_decay": schedules.warmup_decay}

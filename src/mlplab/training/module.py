@@ -19,6 +19,8 @@ from mlplab.data.folds import Augment, Batch
 from mlplab.data.loaders import EvalLoader, TrainLoader, training_progress
 from mlplab.data.seeding import derive_seed, seed_globally
 from mlplab.errors import UserError, suggest
+from mlplab.nn.loss_wrappers import head_for
+from mlplab.nn.metrics import Metrics, score
 from mlplab.nn.model import Blueprint, Model, average
 from mlplab.nn.network_ensemble import MLPEnsemble, weighted
 from mlplab.nn.stack import Stack, State, call_member, select_member, stack_states, unwrap
@@ -29,7 +31,8 @@ from mlplab.training import hyperparameters
 from mlplab.training.ensemble import Ensemble, member_seeds, preprocessing, preprocessing_state
 from mlplab.training.hyperparameters import Code, PartLike, as_part, to_plain
 from mlplab.training.optimization import Optimization, clip_gradients, realign_schedule
-from mlplab.training.scoring import EpochOutputs, Metrics, mean_scores, prefixed, score, score_member
+from mlplab.training.scoring import EpochOutputs, mean_scores, outcome_of, prefixed, score_member
+from mlplab.training.summarising import summarise
 
 
 class MLPModule(LightningModule):
@@ -68,6 +71,8 @@ class MLPModule(LightningModule):
         given |= {"optimizer": optimizer, "scheduler": scheduler}
         parts = hyperparameters.default_parts(schema)
         parts |= {keyword: as_part(part, keyword, code) for keyword, part in given.items() if part is not None}
+        parts["head"] = head_for(parts["head"], parts["loss"], loss)
+        self.is_weighted = schema.is_weighted
         self.metrics: Metrics = {
             name: hyperparameters.find(metric, code) if isinstance(metric, str) else metric
             for name, metric in (hyperparameters.default_metrics(schema) if metrics is None else metrics).items()
@@ -135,7 +140,7 @@ class MLPModule(LightningModule):
         prepared.augment = self.augment
         datamodules[0].prepared = prepared
         for name, part in (("network", self.network), ("loss", self.loss)):
-            if first_time and isinstance(part, Stack) and getattr(part.members, "prepare", None):
+            if first_time and isinstance(part, Stack) and (part is self.loss or getattr(part.members, "prepare", None)):
                 setattr(self, name, Stack(part.originals, part.sequential))  # its members have changed
 
     def setup(self, stage: str) -> None:
@@ -200,7 +205,10 @@ class MLPModule(LightningModule):
         losses, (outputs, targets) = self.train_outputs.mean_losses(), self.train_outputs.joined()
         self.train_outputs, members = EpochOutputs(), self.ensemble.members
         scores = {
-            at: {"loss": losses[at], **score_member(self.curves, members[at].head, outputs[at], targets[at])}
+            at: {
+                "loss": losses[at],
+                **score_member(self.curves, members[at].head, outputs[at], targets[at], self.is_weighted),
+            }
             for at in self.active
         }
         self._log_scores("train", scores)
@@ -247,7 +255,7 @@ class MLPModule(LightningModule):
                 own = weighted(own.transpose(0, 1), weights)
             scores[at] = {
                 "loss": float(call_member(self.loss, at, own, truth)),
-                **score_member(metrics, head, own, truth),
+                **score_member(metrics, head, own, truth, self.is_weighted),
             }
         return scores
 
@@ -262,7 +270,7 @@ class MLPModule(LightningModule):
         """Log the members' mean loss, and the metrics of their mean prediction."""
         (outputs, targets), head = self.eval_outputs.joined(), self.ensemble.members[0].head
         loss = (self.loss(outputs, targets) if self.stacked else self.loss(outputs[0], targets[0])).mean()
-        outcome = head.outcome(self._mean_values(outputs), head.decode(targets[0].cpu()))
+        outcome = outcome_of(head, self._mean_values(outputs), targets[0].cpu(), self.is_weighted)
         self.log_dict(prefixed("test", {"loss": float(loss), **score(self.metrics, outcome)}))
 
     def on_predict_epoch_start(self) -> None:
@@ -341,12 +349,18 @@ class MLPModule(LightningModule):
         """Copy one member's part of a state dict of this module."""
         return select_member(state, member) if self.stacked else {name: value.clone() for name, value in state.items()}
 
-    def save_model(self, folder: str | os.PathLike[str]) -> None:
-        """Save the current weights with their preprocessing, as a model that `mlplab.load` opens."""
+    def save_model(self, folder: str | os.PathLike[str], datamodule: DataModule | None = None) -> None:
+        """Save the current weights with their preprocessing, as a model that `mlplab.load` opens.
+
+        Intervals, explanations and drift need the `datamodule` that it was fitted on; by default, its Trainer's.
+        """
         if not self.ensemble.fitted:
             raise UserError("This module has not been trained. Fit it, or load a checkpoint.")
         check_saveable(self.ensemble.blueprint)
         self.ensemble.follow(self.network, self.loss)
         state, count = self.state_dict(), len(self.ensemble.members)
         members = [self.ensemble.extract(at, self.member_state(at, state))[0] for at in range(count)]
-        save_model(Path(folder), Model(self.ensemble.blueprint, members), self.metrics)
+        model, data = Model(self.ensemble.blueprint, members), datamodule or getattr(self._trainer, "datamodule", None)
+        if isinstance(data, DataModule):
+            summarise(model, self.ensemble.prepare([data] * len(self.ensemble.runs)).folds)
+        save_model(Path(folder), model, self.metrics)

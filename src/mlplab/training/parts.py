@@ -25,6 +25,10 @@ def part_of(section: Component, group: str) -> Part:
     return Part(make, {key: nested(value) for key, value in arguments.items()})
 
 
+def section_of(part: Part) -> dict[str, Any]:
+    return {"_target_": f"{part.make.__module__}.{part.make.__name__}", **part.settings}
+
+
 def nested(value: Any, **offered: Any) -> Any:
     """Build a setting that is itself an object. No other goes through OmegaConf, which resolves `${...}` in text."""
     if not (isinstance(value, Mapping) and "_target_" in value):

@@ -32,6 +32,7 @@ from mlplab.training.hardware import Hardware
 from mlplab.training.job import Job
 from mlplab.training.loggers.run import EpochAsStep, RunLoggers, StackLogging
 from mlplab.training.module import MLPModule
+from mlplab.training.overlap import describe_overlap
 from mlplab.training.threads import using_threads
 
 log = logging.getLogger(__name__)
@@ -50,10 +51,15 @@ class RunRecord:
 
 class Recorder:
     def __init__(
-        self, jobs: Sequence[Job], data: DataModule, file_log: run_log.RunLog, say: Callable[[str], object]
+        self,
+        jobs: Sequence[Job],
+        datamodules: Sequence[DataModule],
+        file_log: run_log.RunLog,
+        say: Callable[[str], object],
     ) -> None:
-        self.jobs, self.data, self.file_log, self.say = jobs, data, file_log, say
-        self.state = RunState(data.rows.digest, time.time())
+        self.jobs, self.datamodules, self.file_log, self.say = jobs, datamodules, file_log, say
+        self.data = datamodules[0]
+        self.state = RunState(self.data.rows.digest, time.time())
         self.runs: list[RunRecord] = []
         self.ckpt_path: Path | None = None
 
@@ -76,12 +82,17 @@ class Recorder:
             self.ckpt_path = self.jobs[0].folder.last_checkpoint if epochs_done else None
             for number, (job, members) in enumerate(zip(self.jobs, module.ensemble.runs, strict=True)):
                 result = RunResult(execution=execution, data_hash=self.state.data_hash, versions=_versions())
+                result.overlap = (
+                    describe_overlap(job.config, self.datamodules[number]) if job.config.init_from else None
+                )
                 result.parameters = module.ensemble.parameters_per_member
                 self.runs.append(RunRecord(number, job, members, result, RunLoggers(job)))
             try:
                 with raising_interrupts():  # once more, so that an interruption is on record as one
                     self._start(epochs_done)
                     log.info("Execution: %s", execution)
+                    if overlap := self.runs[0].result.overlap:
+                        self.say(f"Warning: {overlap}")
                     if fallback and config.speed.fast:
                         self.say(f"Using Lightning's standard loop because of {fallback}.")
                     yield
@@ -129,6 +140,7 @@ class Recorder:
 
     def finish(self, run: RunRecord, best: BestModel) -> None:
         calibrated = run.result.temperature or run.result.threshold.get("aim", "default") != "default"
+        calibrated = calibrated or getattr(best.model.head, "log_outputs", False)
         if (calibrated or run.result.networks) and callbacks_of(self.trainer, RunCheckpoint):
             store_model(run.job.folder.best_checkpoint, best.model, best.losses)
         self._end(run, "finished")

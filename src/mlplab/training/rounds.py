@@ -175,4 +175,4 @@ def _round_config(config: Config, own: RoundConfig) -> Config:
     settings["model"] = shared | {"_target_": "mlplab.nn.network_ensemble.TableEnsemble", "networks": {"": own.model}}
     settings["optimizer"] |= own.optimizer
     settings["trainer"]["max_epochs"] = own.epochs
-    return parse_config(settings | {"seed": own.seed})
+    return parse_config(settings | {"seed": own.seed, "init_from": None, "freeze": 0})

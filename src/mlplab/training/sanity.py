@@ -12,10 +12,12 @@ from mlplab.data.base import DataModule
 from mlplab.data.folds import Batch
 from mlplab.errors import UserError
 from mlplab.nn.heads import ClassHead
+from mlplab.nn.loss_wrappers import InOwnUnits, Weighted, split_weights
+from mlplab.nn.metrics import Metrics
 from mlplab.nn.model import Blueprint, Member
 from mlplab.training.module import MLPModule
 from mlplab.training.parts import blamed_on, cause_of, is_outside, outside_name
-from mlplab.training.scoring import Metrics
+from mlplab.training.scoring import outcome_of
 
 SAMPLE_ROWS, METRIC_SAMPLE_ROWS = 16, 20_000
 SQUASHINGS = {"SoftmaxBackward0": "softmax", "SigmoidBackward0": "sigmoid"}
@@ -29,7 +31,8 @@ def check_members(module: MLPModule, data: DataModule) -> None:
         batch = folds[at].train.sample(0, SAMPLE_ROWS)
         _try_member(ensemble.blueprint, ensemble.members[at], ensemble.losses[at], batch)
     if own_metrics := {name: metric for name, metric in module.metrics.items() if is_outside(metric)}:
-        _try_metrics(first, own_metrics, (fold.val if len(fold.val) else fold.train).sample(0, METRIC_SAMPLE_ROWS))
+        sample = (fold.val if len(fold.val) else fold.train).sample(0, METRIC_SAMPLE_ROWS)
+        _try_metrics(first, own_metrics, sample, module.is_weighted)
     has_batch_norm = any(isinstance(layer, nn.BatchNorm1d) for layer in first.network.modules())
     if has_batch_norm and min(data.batch_size, len(fold.train)) == 1:
         raise UserError("BatchNorm needs two rows in a batch. Raise dataset.batch_size, or use model.norm=layer.")
@@ -41,15 +44,20 @@ def _try_member(blueprint: Blueprint, member: Member, loss: nn.Module, batch: Ba
     features, targets = batch
     outputs = _outputs(member, features)
     with isolate_rng(include_cuda=False):
-        _try_loss(loss, outputs, targets)
+        if isinstance(loss, Weighted):  # its own faults come first, and under its own name
+            _try_loss(loss.loss, outputs, split_weights(targets, member.head, is_weighted=True)[0])
+            with _refusing("Weights need a loss that runs on each row alone, under torch.vmap"):
+                loss(outputs, targets)
+        else:
+            _try_loss(loss, outputs, targets)
         if outside_name(member.network):
             _try_network(blueprint, member, features)
 
 
-def _try_metrics(member: Member, metrics: Metrics, batch: Batch) -> None:
+def _try_metrics(member: Member, metrics: Metrics, batch: Batch, is_weighted: bool) -> None:
     """Try the metrics on many rows, since a sound metric may need every class."""
     (features, targets), head = batch, member.head
-    outcome = head.outcome(head(_outputs(member, features)), head.decode(targets))
+    outcome = outcome_of(head, head(_outputs(member, features)), targets, is_weighted)
     for name, metric in metrics.items():
         with isolate_rng(include_cuda=False), _refusing(f"The metric {name} must take an Outcome and return a number"):
             float(metric(outcome))
@@ -70,7 +78,7 @@ def _outputs(member: Member, features: Tensor) -> Tensor:
 
 
 def _try_loss(loss: nn.Module, outputs: Tensor, targets: Tensor) -> None:
-    name = type(loss).__name__
+    name = type(loss.loss if isinstance(loss, InOwnUnits) else loss).__name__
     with _refusing(f"The loss {name} fails on {tuple(outputs.shape)} outputs and {tuple(targets.shape)} targets"):
         value = _leaving_unchanged(loss.eval(), outputs.clone().requires_grad_().clone(), targets.clone())
     loss.train()

@@ -1,28 +1,30 @@
 """Losses and metrics over an epoch, computed once at its end instead of at every step."""
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Iterable, Mapping
 from typing import Self
 
 import torch
 from torch import Tensor
 
 from mlplab.nn.heads import Head, Outcome
+from mlplab.nn.loss_wrappers import split_weights
+from mlplab.nn.metrics import Metrics, score
 from mlplab.runs.result import Scores
-
-Metrics = Mapping[str, Callable[[Outcome], float]]
 
 # Output values per member. In a larger epoch the training metrics, though not the loss, cover every n-th row.
 MAX_KEPT_TRAINING_OUTPUTS = 2**17
 
 
-def score(metrics: Metrics, outcome: Outcome) -> Scores:
-    return {name: float(metric(outcome)) for name, metric in metrics.items()}
+def outcome_of(head: Head, values: Tensor, targets: Tensor, is_weighted: bool) -> Outcome:
+    """Set values beside a batch's encoded targets."""
+    encoded, weights = split_weights(targets, head, is_weighted)
+    return head.outcome(values, head.decode(encoded), weights)
 
 
-def score_member(metrics: Metrics, head: Head, outputs: Tensor, targets: Tensor) -> Scores:
+def score_member(metrics: Metrics, head: Head, outputs: Tensor, targets: Tensor, is_weighted: bool) -> Scores:
     if outputs.is_mps:  # it has no float64
         outputs, targets = outputs.cpu(), targets.cpu()
-    return score(metrics, head.outcome(head(outputs), head.decode(targets)))
+    return score(metrics, outcome_of(head, head(outputs), targets, is_weighted))
 
 
 def mean_scores(scores: Mapping[int, Scores], members: Iterable[int] | None = None) -> Scores:

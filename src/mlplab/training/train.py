@@ -7,10 +7,11 @@ from lightning.pytorch import Callback
 from mlplab.allocator import reusing_memory
 from mlplab.interrupts import raising_interrupts
 from mlplab.runs.result import RunResult
-from mlplab.runs.saved_model import save_model
-from mlplab.training.build import build_datamodules, build_module, build_trainer
+from mlplab.training.build import build_module, build_trainer
 from mlplab.training.callbacks.build import build_callbacks
-from mlplab.training.evaluation import BestModel, calibrate, evaluate
+from mlplab.training.datamodules import build_datamodules
+from mlplab.training.evaluation import BestModel
+from mlplab.training.finishing import finish_model
 from mlplab.training.hardware import choose_hardware
 from mlplab.training.job import Job
 from mlplab.training.recorder import Recorder
@@ -29,7 +30,7 @@ def train(
     with captured_log() as log, raising_interrupts(), reusing_memory():
         datamodules = build_datamodules(jobs)
         data = datamodules[0]  # it serves the folds of them all
-        recorder = Recorder(jobs, data, log, say)
+        recorder = Recorder(jobs, datamodules, log, say)
         module = build_module([job.config for job in jobs], datamodules)
         folds = data.prepared_data().folds
         hardware = choose_hardware(jobs[0].config, module, data)
@@ -47,8 +48,6 @@ def train(
                 more = train_rounds(recorder, run, best)
                 if more or module.has_networks:
                     best, result.networks = weigh(best, [*candidates_of(best), *more])
-                result.temperature, result.threshold = calibrate(best, run.job.config)
-                save_model(run.job.folder.model, best.model, module.metrics)
-                evaluate(best, datamodules[run.number], result)
+                finish_model(best, run.job.config, datamodules[run.number], run.job.folder, result)
                 recorder.finish(run, best)
     return [run.result for run in recorder.runs]

@@ -62,9 +62,7 @@ def weigh(best: BestModel, candidates: Sequence[Candidate]) -> tuple[BestModel, 
     A fold's weights are fitted on the other folds' rows, so that its own score does not flatter them. A lone
     validation set is cut in two for that, and the model takes the mean of the two sets of weights.
     """
-    targets = [
-        member.head.encode(fold.val.raw_targets()) for member, fold in zip(best.members, best.folds, strict=True)
-    ]
+    targets = [fold.val.encoded_targets() for fold in best.folds]
     parts = [Batch(torch.stack([each.outputs[at] for each in candidates], 1), own) for at, own in enumerate(targets)]
     if is_lone := len(parts) == 1:
         parts = [Batch(*halves) for halves in zip(*(part.tensor_split(2) for part in parts[0]), strict=True)]

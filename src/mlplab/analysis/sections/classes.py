@@ -26,11 +26,14 @@ def classes(run: TrainedRun) -> list[Block]:
         names, codes = [target.name for target in schema.targets], None
     else:
         names, codes, truth, decided = list(schema.classes), np.arange(len(schema.classes)), truth[:, 0], decided[:, 0]
-    precision, recall, f1, rows = precision_recall_fscore_support(truth, decided, labels=codes, zero_division=0)
+    weights = _weights(run)
+    precision, recall, f1, rows = precision_recall_fscore_support(
+        truth, decided, labels=codes, zero_division=0, sample_weight=weights
+    )
     worst_first = np.lexsort([f1, rows == 0])
     listed = worst_first[:MAX_IN_TABLE] if len(names) > MAX_IN_MATRIX else range(len(names))
     table = PageTable(
-        ["label" if several else "class", "precision", "recall", "F1", "rows"],
+        ["label" if several else "class", "precision", "recall", "F1", "rows" if weights is None else "weight"],
         [
             [names[at], *(f"{own[at]:.3f}" if rows[at] else "" for own in (precision, recall, f1)), f"{rows[at]:,.0f}"]
             for at in listed
@@ -39,6 +42,10 @@ def classes(run: TrainedRun) -> list[Block]:
     )
     confusion = _label_errors(names, truth, decided) if several else _confusion(names, truth, decided)
     return [confusion, table, *_ranking_curves(run, names, worst_first)]
+
+
+def _weights(run: TrainedRun) -> np.ndarray | None:
+    return None if (weights := run.scored.outcome.weights) is None else weights.numpy()
 
 
 def _label_errors(names: list[str], truth: np.ndarray, decided: np.ndarray) -> PageTable:
@@ -79,30 +86,38 @@ def _confusion(names: list[str], truth: np.ndarray, decided: np.ndarray) -> Pict
 def _ranking_curves(run: TrainedRun, names: list[str], worst_first: np.ndarray) -> list[Block]:
     outcome, one_target = run.scored.outcome, len(run.schema.targets) == 1
     values, ideal, binary = outcome.values.numpy(), ideal_values(outcome).numpy(), one_target and len(names) == 2
+    weights = np.ones(len(values)) if (given := _weights(run)) is None else given
     if binary:
-        lines = [(shorten(names[1]), ideal[:, 1], values[:, 1])]
+        lines = [(shorten(names[1]), ideal[:, 1], values[:, 1], weights)]
     else:
         pooled = slice(max(200_000 // len(names), 100))
-        lines = [("all, pooled", ideal[pooled].ravel(), values[pooled].ravel())]
-        lines += [(shorten(names[at]), ideal[:, at], values[:, at]) for at in worst_first[:WORST_DRAWN]]
+        lines = [("all, pooled", ideal[pooled].ravel(), values[pooled].ravel(), weights[pooled].repeat(len(names)))]
+        lines += [(shorten(names[at]), ideal[:, at], values[:, at], weights) for at in worst_first[:WORST_DRAWN]]
     if not (lines := [line for line in lines if 0 < line[1].mean() < 1]):
         return ["These rows hold one class only, so there are no ROC or precision-recall curves."]
 
     figure, (roc, recall, calib) = panels(3, width=FULL, height=3.3, margins=AXIS_MARGINS)
-    for _, truth, probability in lines:
-        RocCurveDisplay.from_predictions(truth, probability, ax=roc)
-        PrecisionRecallDisplay.from_predictions(truth, probability, ax=recall, drop_intermediate=True)
+    for _, truth, probability, own in lines:
+        RocCurveDisplay.from_predictions(truth, probability, sample_weight=own, ax=roc)
+        PrecisionRecallDisplay.from_predictions(
+            truth, probability, sample_weight=own, ax=recall, drop_intermediate=True
+        )
     roc.legend(roc.lines, [name for name, *_ in lines], loc="lower right")
     roc.plot([0, 1], [0, 1], ":", color=GREY)
     roc.set(title="ROC", xlabel="false alarm rate", ylabel="recall")
     recall.set(title="precision and recall", xlabel="recall", ylabel="precision")
 
-    _, observed, predicted = lines[0]
+    _, observed, predicted, own = lines[0]
     if one_target and not binary:
-        observed, predicted = (outcome.decisions == outcome.targets)[:, 0].numpy(), values.max(1)
+        observed, predicted, own = (outcome.decisions == outcome.targets)[:, 0].numpy(), values.max(1), weights
     bins = int(np.clip(len(observed) // 50, 3, 10))
-    CalibrationDisplay.from_predictions(observed, predicted, n_bins=bins, pos_label=1, ax=calib, color=BLUE, marker="o")
-    shares = np.histogram(predicted, bins, (0, 1))[0] / len(predicted)
+    shares, came_true, said = (
+        np.histogram(predicted, bins, (0, 1), weights=own / own.sum() * part)[0] for part in (1, observed, predicted)
+    )
+    filled = shares > 0
+    CalibrationDisplay(came_true[filled] / shares[filled], said[filled] / shares[filled], predicted).plot(
+        ax=calib, color=BLUE, marker="o"
+    )
     calib.stairs(shares, np.linspace(0, 1, bins + 1), fill=True, color=GREY, alpha=0.2)
     of = " of the chosen class" if one_target and not binary else ""
     calib.set(title="calibration", xlabel=f"predicted probability{of}", ylabel="share that came true", aspect="equal")
@@ -111,8 +126,9 @@ def _ranking_curves(run: TrainedRun, names: list[str], worst_first: np.ndarray) 
 
     if binary:
         alarms, positive = outcome.decisions[:, 0].numpy() == 1, ideal[:, 1] == 1
-        roc.plot(alarms[~positive].mean(), alarms[positive].mean(), "o", color=ORANGE, clip_on=False)
-        recall.plot(alarms[positive].mean(), positive[alarms].mean(), "o", color=ORANGE, clip_on=False)
+        found, false_alarms = weights @ (alarms & positive), weights @ (alarms & ~positive)
+        roc.plot(false_alarms / (weights @ ~positive), found / (weights @ positive), "o", color=ORANGE, clip_on=False)
+        recall.plot(found / (weights @ positive), found / (found + false_alarms), "o", color=ORANGE, clip_on=False)
     drawn = "The dot is the threshold in use." if binary else "Single curves are those with the lowest F1."
     bars = "Calibration is good on the diagonal; the grey bars show what share of the rows each point rests on."
     return [picture(figure, "ROC, precision-recall and calibration", f"On {run.scored_name}. {drawn} {bars}")]

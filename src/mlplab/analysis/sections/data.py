@@ -7,8 +7,8 @@ from matplotlib.ticker import MaxNLocator
 from mlplab.analysis.drawing import BLUE, FULL, HALF, IMAGES_PER_ROW, gallery, panels, picture, shorten
 from mlplab.analysis.page import Block, Listing, PageTable
 from mlplab.analysis.trained_run import TrainedRun
-from mlplab.analysis.wording import cell
 from mlplab.plurals import counted
+from mlplab.tables.cell_text import cell
 from mlplab.tables.schema import Column
 
 MAX_LISTED, MAX_DRAWN, MAX_CORRELATED, MAX_BARS = 500, 8, 15, 6

@@ -2,9 +2,10 @@
 
 import numpy as np
 
-from mlplab.analysis.drawing import BLUE, FULL, ORANGE, panels, picture, shorten
+from mlplab.analysis.drawing import BLUE, panels, picture, shorten
 from mlplab.analysis.importance import Importance
 from mlplab.analysis.page import Block
+from mlplab.analysis.sections.effects import effects
 from mlplab.analysis.trained_run import TrainedRun
 
 MAX_BARS = 20
@@ -21,16 +22,14 @@ def importance(run: TrainedRun, found: Importance) -> list[Block]:
         return [picture(figure, "importance", caption)]
 
     shown, total = found.ranking[:MAX_BARS], len(found.ranking)
-    figure, axes = panels(2, width=FULL, height=0.7 + 0.19 * max(len(shown), 4))
-    bars = zip(axes, titles, (found.permutation, found.gradient), (BLUE, ORANGE), strict=True)
-    for plot, title, values, colour in bars:
-        plot.barh(np.arange(len(shown)), values[shown], color=colour)
-        plot.set(title=title, ylim=(len(shown) - 0.5, -0.5), yticks=[])
-    axes[0].set_yticks(range(len(shown)), [shorten(run.schema.inputs[at].name, 36) for at in shown])
+    figure, (plot,) = panels(width=7, height=0.7 + 0.19 * max(len(shown), 4))
+    plot.barh(np.arange(len(shown)), found.permutation[shown], color=BLUE)
+    plot.set(title=titles[0], ylim=(len(shown) - 0.5, -0.5))
+    plot.set_yticks(range(len(shown)), [shorten(run.schema.inputs[at].name, 36) for at in shown])
     caption = (
-        f"On {rows} rows. Left: what the model loses when a column is shuffled. Right: how far the output moves over "
-        "the column's spread. Columns that say the same thing share their importance, and neither shows a cause."
+        f"What the model loses on {rows} rows when a column is shuffled. Columns that say the same thing share their "
+        "importance."
     )
     if total > len(shown):
         caption += f" These are the first {len(shown)} of {total:,} columns."
-    return [picture(figure, "importance", caption)]
+    return [picture(figure, "importance", caption), *effects(run, found.ranking)]

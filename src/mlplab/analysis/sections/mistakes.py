@@ -5,7 +5,7 @@ import numpy as np
 from mlplab.analysis.drawing import gallery
 from mlplab.analysis.page import Block, PageTable
 from mlplab.analysis.trained_run import TrainedRun, ideal_values
-from mlplab.analysis.wording import cell
+from mlplab.tables.cell_text import cell
 
 MAX_IMAGES, MAX_ROWS, MAX_COLUMNS = 24, 12, 7
 

@@ -1,5 +1,7 @@
 """How a regression does on the test rows, and the formula that it has learned."""
 
+from typing import cast
+
 from matplotlib.ticker import MaxNLocator
 from sklearn.metrics import PredictionErrorDisplay
 
@@ -7,6 +9,7 @@ from mlplab.analysis.drawing import BLUE, FULL, panels, picture, shorten
 from mlplab.analysis.expression import exact_expression, fitted_expression, is_linear
 from mlplab.analysis.page import Block, Listing
 from mlplab.analysis.trained_run import TrainedRun
+from mlplab.nn.heads import RegressionHead
 
 MAX_TARGETS, MAX_POINTS = 4, 2000
 
@@ -37,7 +40,8 @@ def predictions(run: TrainedRun) -> list[Block]:
 
 def expression(run: TrainedRun) -> list[Block]:
     if is_linear(run.config) and (lines := exact_expression(run.model)):
-        return ["The model is linear, and this is exactly what it computes.", Listing("\n".join(lines))]
+        clipped = " Below 0 it predicts 0." if cast(RegressionHead, run.model.head).floor.isfinite().any() else ""
+        return [f"The model is linear, and this is exactly what it computes.{clipped}", Listing("\n".join(lines))]
     raw = run.training.raw[: run.row_budget(MAX_POINTS, len(run.model.members))]
     lines = fitted_expression(run.model, raw)
     return [

@@ -3,12 +3,15 @@
 from mlplab.analysis.intervals import interval
 from mlplab.analysis.page import Block, PageTable
 from mlplab.analysis.trained_run import TrainedRun
-from mlplab.analysis.wording import few_rows_sentence, number, score_table
+from mlplab.analysis.wording import few_rows_sentence, number, score_table, target_table, weights_sentence
 
 
 def scores(run: TrainedRun) -> list[Block]:
     result, table = run.result, score_table(run.result)
-    left_out = [sentence] if (sentence := few_rows_sentence(result)) else []
+    left_out: list[Block] = [
+        sentence for sentence in (few_rows_sentence(result), weights_sentence(run.schema)) if sentence
+    ]
+    left_out += [by_target] if (by_target := target_table(result)).rows else []
     if not result.reliable("test"):
         return [*([] if result.test else ["This run has no test rows."]), *left_out, *([table] if table.rows else [])]
     rows, spans = len(run.data.test_rows), {}

@@ -24,7 +24,11 @@ def noise(run: TrainedRun) -> list[Block]:
     name, metric = ("accuracy", metrics.accuracy) if schema.classes else ("R2", metrics.r2)
     unit = torch.from_numpy(np.random.default_rng(0).standard_normal(sample.raw.shape) * spread).to(sample.raw.dtype)
     scores = [
-        metric(model.head.outcome(in_chunks(model, sample.raw + level * unit), sample.outcome.targets))
+        metric(
+            model.head.outcome(
+                in_chunks(model, sample.raw + level * unit), sample.outcome.targets, sample.outcome.weights
+            )
+        )
         for level in NOISE_LEVELS
     ]
     figure, (plot,) = panels()

@@ -34,6 +34,7 @@ from mlplab.nn.table_features import TableFeatures
 from mlplab.runs.result import MIN_SCORED_ROWS
 from mlplab.tables import limits
 from mlplab.tables.description import Line, column_lines, percent
+from mlplab.tables.earlier import label_like
 from mlplab.tables.labelled import Choices, LabelledTable, label_table, mark_repeating, narrow_vocabularies
 from mlplab.tables.names import listed
 from mlplab.tables.parquet import is_parquet
@@ -68,6 +69,8 @@ class Table(FileDataModule):
         crosses: bool = True,
         extrapolate: bool = True,
         linear: bool = False,
+        weight: str | None = None,
+        exposure: str | None = None,
         **settings: Any,
     ) -> None:
         super().__init__(path, target, **settings)
@@ -82,6 +85,8 @@ class Table(FileDataModule):
             drop=as_names(drop),
             kinds={kind: as_names(names) for kind, names in kinds.items()},
             group=group,
+            weight=weight,
+            exposure=exposure,
             clock=clock,
             format_1=self.format_1,
         )
@@ -93,7 +98,13 @@ class Table(FileDataModule):
             frame, choices = with_pandas_categories(frame, path), replace(choices, typed=True)
         group = named_column(self.choices.group, frame, "dataset.group")
         time = named_column(self.time, frame, "dataset.time")
-        table = label_table(frame, replace(choices, group=group, time=time), self.options)
+        weight = named_column(self.choices.weight, frame, "dataset.weight")
+        exposure = named_column(self.choices.exposure, frame, "dataset.exposure")
+        choices = replace(choices, group=group, time=time, weight=weight, exposure=exposure)
+        if self.earlier_schema:
+            table = label_like(self.earlier_schema, frame, choices, self.options)
+        else:
+            table = label_table(frame, choices, self.options)
         keys = None if group is None else group_keys(frame[group])
         is_date = any(column.name == time and column.kind == "date" for column in table.schema.inputs)
         time_column, times = (None, None) if time is None else read_times(frame[time], self.options, is_date)
@@ -101,10 +112,11 @@ class Table(FileDataModule):
         hashes = fingerprints(table.schema, frame, table.inputs)
         del frame  # its text can take more memory than all that follows
 
-        kept, left_out = usable_rows(table.targets, times)
+        kept, left_out = usable_rows(table.targets, times, table.weights)
         _check_trainable(table, len(kept))
         inputs, targets = table.inputs[kept], table.targets[kept]
-        hashes = hashes[kept]
+        hashes, numbers = hashes[kept], kept
+        weights = None if table.weights is None else table.weights[kept]
         groups = None if keys is None else number_groups(keys)[kept]
         times = None if times is None else times[kept]
         if self.test_path:
@@ -114,6 +126,8 @@ class Table(FileDataModule):
             test.refuse_overlap(None if keys is None else keys.gather(kept), times)
             inputs, targets = np.concatenate([inputs, test.inputs]), np.concatenate([targets, test.targets])
             hashes = np.concatenate([hashes, test.fingerprints])
+            numbers = np.concatenate([numbers, test.numbers])
+            weights = None if weights is None or test.weights is None else np.concatenate([weights, test.weights])
             left_out += test.lines
         inputs, targets = np.ascontiguousarray(inputs), np.ascontiguousarray(targets)
         return TableRows(
@@ -121,6 +135,8 @@ class Table(FileDataModule):
             torch.from_numpy(inputs),
             torch.from_numpy(targets),
             given_test_rows=len(inputs) - len(kept),
+            weights=None if weights is None else torch.from_numpy(weights),
+            numbers=numbers,
             groups=groups,
             times=times,
             lines=[file_line, *left_out],
@@ -133,10 +149,11 @@ class Table(FileDataModule):
         """The rows, with the categories that recur outside the test set. The digest ignores the split."""
         self.rows = rows = cast(TableRows, super().rows)  # the split reads self.rows
         _ = rows.digest  # cached before the schema is narrowed
-        most = limits.VOCABULARY if self.encodings else limits.CATEGORIES
-        rows.schema = narrow_vocabularies(rows.schema, rows.inputs.numpy(), self.fitting_rows, most)
-        if self.encodings:
-            rows.schema = mark_repeating(rows.schema, rows.inputs.numpy(), self.fitting_rows)
+        if not self.earlier_schema:
+            most = limits.VOCABULARY if self.encodings else limits.CATEGORIES
+            rows.schema = narrow_vocabularies(rows.schema, rows.inputs.numpy(), self.fitting_rows, most)
+            if self.encodings:
+                rows.schema = mark_repeating(rows.schema, rows.inputs.numpy(), self.fitting_rows)
         narrowed = replace(rows.labelled.schema, inputs=rows.schema.inputs)
         rows.lines[1:1] = column_lines(replace(rows.labelled, schema=narrowed))
         return rows
@@ -148,6 +165,8 @@ class Table(FileDataModule):
         task = self.rows.labelled.task
         settings = recipe.overrides(task, self.rows.schema, len(self.fitting_rows), config)
         implied = {"task": task} | dict(override.split("=", 1) for override in settings)
+        if self.rows.schema.exposure:
+            implied["loss"] = "poisson"
         if int(implied.get("folds", 1)) > self.max_folds:
             implied["folds"] = str(self.max_folds if self.max_folds >= recipe.MIN_FOLDS else 1)
         return [f"{key}={value}" for key, value in implied.items()]

@@ -58,13 +58,16 @@ def named_column(name: str | None, frame: pl.DataFrame, setting: str) -> str | N
     return find_column(name, frame.columns, setting)
 
 
-def usable_rows(targets: np.ndarray, times: np.ndarray | None, what: str = "rows") -> tuple[np.ndarray, list[Line]]:
-    """Find the rows that have their targets and their time, and describe the others."""
+def usable_rows(
+    targets: np.ndarray, times: np.ndarray | None, weights: np.ndarray | None = None, what: str = "rows"
+) -> tuple[np.ndarray, list[Line]]:
+    """Find the rows that have their targets, their time and some weight, and describe the others."""
     unlabelled = np.isnan(targets).any(1)
     untimed = np.zeros_like(unlabelled) if times is None else np.isnan(times) & ~unlabelled
-    lacks = {"a blank or infinite target": unlabelled.sum(), "no time": untimed.sum()}
+    weightless = np.zeros_like(unlabelled) if weights is None else (weights == 0) & ~(unlabelled | untimed)
+    lacks = {"a blank or infinite target": unlabelled.sum(), "no time": untimed.sum(), "no weight": weightless.sum()}
     lines = [("left out", f"{what} with {lack}: {count:,}") for lack, count in lacks.items() if count]
-    return np.flatnonzero(~(unlabelled | untimed)), lines
+    return np.flatnonzero(~(unlabelled | untimed | weightless)), lines
 
 
 def read_times(cells: pl.Series, options: ReadOptions, is_date: bool = False) -> tuple[Column, np.ndarray]:

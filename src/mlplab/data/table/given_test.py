@@ -14,12 +14,13 @@ from mlplab.errors import UserError
 from mlplab.plurals import counted
 from mlplab.tables import limits
 from mlplab.tables.description import Line
-from mlplab.tables.encoding import encode_columns, encode_inputs, encode_targets, select
+from mlplab.tables.encoding import encode_columns, encode_inputs, select
 from mlplab.tables.names import listed
 from mlplab.tables.notation import Notation
 from mlplab.tables.options import ReadOptions
 from mlplab.tables.reading import read_rows
 from mlplab.tables.schema import Column, Schema
+from mlplab.tables.weights import weighted_targets
 
 
 @dataclass(frozen=True)
@@ -30,6 +31,8 @@ class GivenTest:
     times: np.ndarray | None
     lines: list[Line]
     fingerprints: np.ndarray
+    weights: np.ndarray | None
+    numbers: np.ndarray
 
     def refuse_overlap(self, groups: pl.Series | None, times: np.ndarray | None) -> None:
         """Refuse test rows that share a group with the training rows, or are no later than their `times`."""
@@ -50,13 +53,13 @@ class GivenTest:
 
 def read_test(path: Path, options: ReadOptions, schema: Schema, group: str | None, time: Column | None) -> GivenTest:
     notation, unknown, infinite = Notation(options), Counter[str](), Counter[str]()
-    inputs, targets, groups, times, hashes = [], [], [], [], []
+    inputs, labels, groups, times, hashes = [], [], [], [], []
     try:
         for chunk in read_rows(path, schema, options):
             limits.check_size(path, notation.rows_before + chunk.height, chunk.width)
             if group:
                 groups.append(group_keys(select(chunk, [Column(group)])[0]))
-            targets.append(encode_targets(schema, chunk, notation))
+            labels.append(weighted_targets(schema, chunk, notation))
             if time:
                 times.append(encode_columns([time], chunk, notation)[:, 0])
             encoded = encode_inputs(schema, chunk, notation)
@@ -66,7 +69,9 @@ def read_test(path: Path, options: ReadOptions, schema: Schema, group: str | Non
             infinite.update(encoded.outside)  # the schema has no bounds yet
     except UserError as error:
         raise UserError(f"dataset.test_path: {error}") from error
-    kept, lines = usable_rows(np.concatenate(targets), np.concatenate(times) if time else None, "test rows")
+    targets = np.concatenate([own for own, _ in labels])
+    weights = np.concatenate([own for _, own in labels if own is not None]) if schema.is_weighted else None
+    kept, lines = usable_rows(targets, np.concatenate(times) if time else None, weights, "test rows")
     if not len(kept):
         needs = "a target and a time" if time else "a target"
         raise UserError(f"dataset.test_path: no row of {path} has {needs} to score. For such rows use predict.")
@@ -78,9 +83,11 @@ def read_test(path: Path, options: ReadOptions, schema: Schema, group: str | Non
         )
     return GivenTest(
         np.concatenate(inputs)[kept],
-        np.concatenate(targets)[kept],
+        targets[kept],
         pl.concat(groups).gather(kept) if group else None,
         np.concatenate(times)[kept] if time else None,
         lines,
         np.concatenate(hashes)[kept],
+        None if weights is None else weights[kept],
+        kept,
     )

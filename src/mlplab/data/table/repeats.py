@@ -10,12 +10,16 @@ from mlplab.tables.schema import Schema
 BLOCK_CELLS = 2**22
 
 
+def row_hashes(values: np.ndarray) -> np.ndarray:
+    if not values.size:
+        return np.zeros(len(values), dtype=np.uint64)
+    blocks = np.array_split(values, -(-values.size // BLOCK_CELLS))
+    return np.concatenate([pl.from_numpy(block, orient="row").hash_rows().to_numpy() for block in blocks])
+
+
 def fingerprints(schema: Schema, frame: pl.DataFrame, inputs: np.ndarray) -> np.ndarray:
     """Hash each row's inputs to 64 bits. Categories that share the unknown code are told apart by their cells."""
-    if not inputs.size:
-        return np.zeros(len(inputs), dtype=np.uint64)
-    blocks = np.array_split(inputs, -(-inputs.size // BLOCK_CELLS))
-    hashes = np.concatenate([pl.from_numpy(block, orient="row").hash_rows().to_numpy() for block in blocks])
+    hashes = row_hashes(inputs)
     for at, column in enumerate(schema.inputs):
         if column.kind == "category" and len(unknown := np.flatnonzero(inputs[:, at] == len(column.categories))):
             (cells,) = select(frame, [column])

@@ -36,7 +36,12 @@ function describe(row, counts) {
   const answers = model.prediction_columns.map((name, at) => {
     const value = row[name] ?? "No forecast";
     const caption = several ? [element("span", { className: "note" }, model.targets[at].name)] : [];
-    return element("p", { className: "answer" }, ...caption, typeof value === "number" ? shown(value) : value);
+    const own = (column) => row[several ? `${column}_${model.targets[at].name}` : column];
+    const remarks = [
+      model.exposure && `for each unit of ${model.exposure}`,
+      own("lower") != null && `${$("level").selectedOptions[0].text} interval: ${shown(own("lower"))} to ${shown(own("upper"))}`,
+    ].filter(Boolean).map((text) => element("span", { className: "note" }, text));
+    return element("p", { className: "answer" }, ...caption, typeof value === "number" ? shown(value) : value, ...remarks);
   });
   let shares = model.probability_columns.map((name, at) => {
     const label = model.targets[several ? at : 0].categories[several ? 1 : at];
@@ -44,7 +49,50 @@ function describe(row, counts) {
     return { label: several ? `${model.targets[at].name}: ${label}` : label, share: row[name], chosen };
   });
   if (!several && shares.length > MOST_BARS) shares = shares.sort((a, b) => b.share - a.share).slice(0, MOST_BARS);
-  return [...answers, element("div", { className: "bars" }, ...shares.flatMap(bar)), ...cellNotes(counts)];
+  const quantiles = model.quantile_columns.map((name) => note(`${name.replaceAll("_", " ")}: ${shown(row[name])}`));
+  const why = model.targets.flatMap((target) => effects(row, target, several ? `_${target.name}` : ""));
+  return [...answers, element("div", { className: "bars" }, ...shares.flatMap(bar)), ...quantiles, ...cellNotes(counts), ...why];
+}
+
+// Draws the largest effects to either side of a middle line, and the sum of the others.
+function effects(row, target, suffix) {
+  const baseline = row[`baseline${suffix}`];
+  if (baseline == null) return [];
+  const all = model.inputs.map(({ name }) => [name, row[`effect${suffix}_${name}`]]).sort((a, b) => Math.abs(b[1]) - Math.abs(a[1]));
+  const rest = all.length > MOST_BARS ? all.splice(MOST_BARS - 1) : [];
+  if (rest.length) all.push([`${rest.length} others`, rest.reduce((sum, [, effect]) => sum + effect, 0)]);
+  const largest = Math.max(...all.map(([, effect]) => Math.abs(effect))) || 1;
+  const decimals = Math.min(Math.max(2 - Math.floor(Math.log10(largest)), 0), 20);
+  const bars = all.flatMap(([name, effect]) => {
+    const filled = element("div", { className: effect < 0 ? "bar down" : "bar chosen" });
+    const width = (50 * Math.abs(effect)) / largest;
+    Object.assign(filled.style, { width: `${width}%`, marginLeft: `${effect < 0 ? 50 - width : 50}%` });
+    const text = effect.toLocaleString("en", { signDisplay: "exceptZero", minimumFractionDigits: decimals, maximumFractionDigits: decimals });
+    return [element("span", {}, name), element("div", { className: "track" }, filled), element("span", { className: "share" }, text)];
+  });
+  const label = target.categories.length > 2 ? row.prediction : target.categories[1];
+  const what = label === undefined ? target.name : `the log-odds of ${label}${suffix && ` in ${target.name}`}`;
+  return [
+    element("h3", {}, `What moves ${what}`),
+    element("div", { className: "bars effects" }, ...bars),
+    note(`These add to a baseline of ${shown(baseline)}.`),
+  ];
+}
+
+function questions(explain) {
+  return [...($("level").value ? [["interval", $("level").value]] : []), ...(explain ? [["explain", true]] : [])];
+}
+
+function setUpQuestions() {
+  const levels = [0.5, 0.8, 0.9, 0.95, 0.99].filter((level) => level <= model.highest_interval);
+  const usual = levels.findLast((level) => level <= 0.9);
+  $("level").append(...levels.map((level) => new Option(`${100 * level}%`, level, false, level === usual)));
+  $("level").onchange = () => {
+    if ($("result").querySelector(".answer")) $("form").requestSubmit();
+    $("file").onchange();
+  };
+  $("levels").hidden = !levels.length;
+  $("explaining").hidden = !model.explains || Boolean(model.image);
 }
 
 function bar({ label, share, chosen }) {
@@ -102,7 +150,7 @@ function setUpForm() {
     event.preventDefault();
     controls.forEach((input) => input.removeAttribute("aria-invalid"));
     await show($("result"), async () => {
-      const response = await post("predict", JSON.stringify({ rows: rows() })).catch((error) => {
+      const response = await post(`predict?${new URLSearchParams(questions(model.explains && !model.is_series))}`, JSON.stringify({ rows: rows() })).catch((error) => {
         error.cause?.forEach((name) => controls.get(name)?.setAttribute("aria-invalid", "true"));
         throw error;
       });
@@ -120,7 +168,7 @@ async function upload(file, answer) {
   const body = new FormData();
   body.append("file", file);
   const settings = [...new FormData($("settings"))].filter(([, value]) => value);
-  return post(`predict/file?${new URLSearchParams([...settings, ["answer", answer]])}`, body);
+  return post(`predict/file?${new URLSearchParams([...settings, ...questions($("explain").checked), ["answer", answer]])}`, body);
 }
 
 async function describePicture(file) {
@@ -133,8 +181,8 @@ async function describePicture(file) {
 }
 
 async function describeTable(file) {
-  const { count, columns, rows, notes, ...counts } = await (await upload(file, "preview")).json();
-  const outputs = [...model.prediction_columns, ...model.probability_columns].filter((name) => columns.includes(name));
+  const { count, columns, inputs, rows, notes, moved, ...counts } = await (await upload(file, "preview")).json();
+  const outputs = columns.slice(inputs);
   const order = [...new Set([...outputs, ...columns])];
   const cell = (name, value) =>
     typeof value === "number"
@@ -149,6 +197,7 @@ async function describeTable(file) {
   return [
     element("p", {}, download, element("span", { className: "note" }, extent)),
     ...notes.map(note),
+    ...moved.slice(0, MOST_BARS).map(({ column, change }) => element("p", { className: "note fault" }, `${column} has moved: ${change}.`)),
     ...cellNotes(counts),
     element("div", { className: "scroll" }, element("table", {}, element("tr", {}, ...head), ...body)),
   ];
@@ -165,7 +214,7 @@ function setUpUpload() {
   const table = `CSV, Excel or Parquet, up to ${model.most_bytes / 2 ** 20} MiB and ${model.most_file_rows.toLocaleString("en")} rows`;
   $("accepts").textContent = model.image ? "A picture of any size, or a table of pixels" : table;
   $("reading").hidden = Boolean(model.image);
-  $("file").onchange = $("settings").onchange = async () => {
+  $("file").onchange = $("settings").onchange = $("explain").onchange = async () => {
     const [file] = $("file").files;
     if (!file) return;
     if (model.image && file.type.startsWith("image/")) {
@@ -213,3 +262,4 @@ document.title = $("title").textContent = `${model.is_series ? "Forecast" : "Pre
 $("about").textContent = `An mlplab model of ${model.image ? `${model.image.width} × ${model.image.height} pixels` : inputs}.`;
 (model.image ? setUpPad : setUpForm)();
 setUpUpload();
+setUpQuestions();

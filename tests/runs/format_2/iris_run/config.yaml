@@ -3,6 +3,8 @@ folds: 1
 budget: null
 rounds: null
 resume: null
+init_from: null
+freeze: 0
 report: false
 calibrate: true
 threshold:

@@ -3,6 +3,8 @@ folds: 2
 budget: null
 rounds: null
 resume: null
+init_from: null
+freeze: 0
 report: false
 calibrate: true
 threshold:
@@ -25,6 +27,8 @@ dataset:
   test_path: null
   group: null
   time: null
+  weight: null
+  exposure: null
   drop: null
   numbers: null
   categories: null
