@@ -1,7 +1,7 @@
-# For dataset=series: the last value plus a step that this MLP predicts.
+# For dataset=series: this MLP for the whole horizon, beside a linear shortcut and a small decoder for each step.
 defaults:
   - mlp
 
-_target_: mlplab.nn.forecasting.Forecaster
-hidden: [128, 128]
-activation: silu
+_target_: mlplab.nn.horizon_mlp.HorizonMLP
+hidden: [256, 256]
+dropout: 0.05

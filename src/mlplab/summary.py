@@ -37,9 +37,10 @@ def print_summary(folder: RunFolder, data: "DataModule | None" = None) -> None:
         print(_finding_text(finding), end="\n\n")
     if (scores := wording.score_table(result)).rows:
         print_table(scores)
-    if (by_target := wording.target_table(result)).rows:
-        print()
-        print_table(by_target)
+    for table in (wording.target_table(result), wording.step_table(result)):
+        if table.rows:
+            print()
+            print_table(table)
     if data and (weights := wording.weights_sentence(data.schema)):
         print(weights)
     if left_out := wording.few_rows_sentence(result):

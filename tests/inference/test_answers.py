@@ -167,7 +167,7 @@ def test_what_a_model_cannot_answer_is_refused_with_the_cure(run, runs, tmp_path
     train_on(
         NEW[:100], "price", tmp_path / "blind", "model=mlp", "folds=1", "dataset.val_size=0", "trainer.max_epochs=1"
     )
-    with pytest.raises(UserError, match="folds=5"):
+    with pytest.raises(UserError, match="val_size"):
         load(tmp_path / "blind").predict(NEW, interval=0.9)
 
 

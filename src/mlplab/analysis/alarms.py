@@ -19,7 +19,7 @@ GOOD_R2 = 0.2
 def alarms(result: RunResult, config: Config) -> list[Finding]:
     found = [
         Finding("Held-out rows may not be new", result.overlap) if result.overlap else None,
-        None if aims_off_centre(config) else _negative_r2(result),
+        None if aims_off_centre(config) or result.is_backtest else _negative_r2(result),
         _worse_than_class_shares(result, config),
         _worse_than_baseline(result, config),
         _missed_class(result, config),

@@ -11,10 +11,10 @@ from torch import Tensor, nn
 from mlplab.analysis.layers import chance_loss
 from mlplab.data.base import DataModule
 from mlplab.data.folds import Batch, Subset
-from mlplab.nn.loss_wrappers import split_weights
 from mlplab.plurals import counted
 from mlplab.training.module import MLPModule
 from mlplab.training.optimization import Optimization
+from mlplab.training.scoring import outcome_of
 
 LARGEST_INPUT, SMALLEST_INPUT = 5.0, 0.02  # for the root mean square of the largest feature
 LOWEST_START, HIGHEST_START = 0.1, 2.0  # times the loss of chance; a small network can start low by luck
@@ -125,13 +125,11 @@ def _overfit(module: MLPModule, sample: Batch) -> Check:
     part = module.optimization.optimizer
     settings = {key: 0.0 if key == "weight_decay" else value for key, value in part.settings.items()}
     optimizer, _ = Optimization(replace(part, settings=settings)).build(network, loss, MAX_STEPS)
-    truth, classify = (
-        head.decode(split_weights(targets, head, module.is_weighted)[0]),
-        bool(module.ensemble.blueprint.schema.classes),
-    )
+    classify = bool(module.ensemble.blueprint.schema.classes)
     for step in range(MAX_STEPS + 1):
         outputs = network(features)
-        decided = head.decide(head(outputs.detach()))
+        outcome = outcome_of(head, head(outputs.detach()), targets, module.is_weighted)
+        decided, truth = outcome.decisions, outcome.targets
         if classify:
             error = float((decided != truth).any(1).double().mean())
         else:

@@ -19,6 +19,7 @@ from mlplab.analysis.sections import (
     coverage,
     data,
     ensemble,
+    forecasts,
     inputs,
     mistakes,
     regions,
@@ -70,7 +71,8 @@ def write_report(
     # The libraries' thread pools would compete for the cores, on work too small to gain from them.
     with plot_style(), torch.no_grad(), threadpool_limits(None if full else 1):
         if result.status == "finished":
-            subtitle, sections = training_summary(result), _sections(TrainedRun.of(folder, loaded, config), full)
+            run, subtitle = TrainedRun.of(folder, loaded, config), training_summary(result)
+            sections = _forecaster_sections(run, folder, full) if run.schema.is_forecast else _sections(run, full)
         else:
             subtitle = "Training diverged, so there is no model."
             finding = exploded(config, f"The loss blew up within {counted(result.epochs, 'epoch')}.")
@@ -86,7 +88,20 @@ def write_report(
 
 def _title(config: Config) -> str:
     path, groups = config.dataset.arguments.get("path"), config.groups
-    return f"{Path(path).name if path else groups.get('experiment') or groups.get('dataset')}: {config.task}"
+    task = "forecast" if groups.get("head") == "forecast" else config.task
+    return f"{Path(path).name if path else groups.get('experiment') or groups.get('dataset')}: {task}"
+
+
+def _forecaster_sections(run: TrainedRun, folder: RunFolder, full: bool) -> list[PageSection]:
+    found: list[Block] = [*alarms(run.result, run.config)]
+    healthy = ["Nothing calls for a change: the backtest beats the naive forecasts."] if run.result.test else []
+    return [
+        PageSection("Result", scores.backtest(run)),
+        PageSection("Findings", found or healthy),
+        *forecasts.forecast_sections(run, folder),
+        PageSection("Training", training.curves(run.curves, ())),
+        PageSection("Other models", ["The studies of --full are for tables and images."] if full else []),
+    ]
 
 
 def _sections(run: TrainedRun, full: bool) -> list[PageSection]:

@@ -2,10 +2,14 @@
 
 import math
 
+import numpy as np
+
 from mlplab.analysis.page import PageTable
 from mlplab.plurals import counted
 from mlplab.runs.result import RunResult
 from mlplab.tables.schema import Schema
+
+MAX_STEPS = 8
 
 
 def number(value: float) -> str:
@@ -16,12 +20,14 @@ def number(value: float) -> str:
 
 
 def held_out_name(result: RunResult) -> str:
-    return "out-of-fold" if len(result.best_epochs) > 1 else "validation"
+    return "out-of-fold" if len(result.best_epochs) > 1 and not result.is_backtest else "validation"
 
 
 def training_summary(result: RunResult) -> str:
     folds = len(result.best_epochs)
     kept = f"{folds} folds, each with its best epoch" if folds > 1 else f"weights of epoch {result.best_epochs[0]}"
+    if result.is_backtest:
+        kept = f"{counted(folds, 'member')}, trained for the backtest and again through the last row"
     took = f"{counted(result.epochs, 'epoch')} in {result.train_seconds:.1f} s"
     calibrated = f"; calibrated at temperature {result.temperature:.2f}" if result.temperature else ""
     networks = f" in {counted(result.used_networks, 'network')}" if result.networks else ""
@@ -29,7 +35,7 @@ def training_summary(result: RunResult) -> str:
 
 
 def score_table(result: RunResult) -> PageTable:
-    validation = "out of fold\n(used for selection)" if len(result.best_epochs) > 1 else "validation"
+    validation = "out of fold\n(used for selection)" if held_out_name(result) == "out-of-fold" else "validation"
     columns = {validation: result.reliable("val"), "test": result.reliable("test"), **result.references}
     columns = {title: scores for title, scores in columns.items() if scores}
     rows = []
@@ -48,6 +54,19 @@ def target_table(result: RunResult) -> PageTable:
     names = list(dict.fromkeys(name for own in scores.values() for name in own))
     rows = [[target, *(number(own.get(name, math.nan)) for name in names)] for target, own in scores.items()]
     return PageTable([f"{'test' if split == 'test' else held_out_name(result)}, by target", *names], rows)
+
+
+def step_table(result: RunResult) -> PageTable:
+    """Score a forecast by step ahead, beside its first reference. Of a long horizon, only some steps."""
+    steps = result.by_step if len(result.by_step) > 1 and result.reliable("test") else []
+    shown = sorted({round(at) for at in np.linspace(0, len(steps) - 1, MAX_STEPS)}) if steps else []
+    naive = next(iter(result.references), "")
+    columns = {name: ("test", name) for name in ("mase", "smape", "rmse")} | {f"mase of\n{naive}": (naive, "mase")}
+    rows = [
+        [str(at + 1), *(number(steps[at][model].get(name, math.nan)) for model, name in columns.values())]
+        for at in shown
+    ]
+    return PageTable(["steps ahead", *columns], rows)
 
 
 def weights_sentence(schema: Schema) -> str:

@@ -14,7 +14,7 @@ def main(arguments: list[str]) -> int:
     parser.add_argument("-o", "--output", type=user_path, help="a .csv, .tsv or .parquet file; else CSV on stdout")
     parser.add_argument("--keep", metavar="A,B", action="append", default=[], help="input columns to pass through")
     parser.add_argument("--keep-all", action="store_true", help="pass every input column through")
-    parser.add_argument("--ahead", metavar="N", type=int, help="for a series: give the N values that follow instead")
+    parser.add_argument("--ahead", metavar="N", type=int, help="for a series: give the N steps that follow instead")
     parser.add_argument("--interval", metavar="LEVEL", type=float, help="add lower and upper; 0.9 covers 90%% of rows")
     parser.add_argument("--explain", action="store_true", help="add a baseline, and each column's effect")
     options = parser.parse_args(arguments)
@@ -35,7 +35,7 @@ def main(arguments: list[str]) -> int:
         batches = predictor.batches(options.input, ReadOptions(**reading(options)))
         tables = writing.tables(predictor.outputs, batches, asked, keep, options.keep_all)
     else:
-        tables = iter([predictor.forecast(options.input, options.ahead, **reading(options))])
+        tables = iter([predictor.forecast(options.input, options.ahead, interval=asked.interval, **reading(options))])
     if output:
         rows = writing.write_file(tables, output)
         print(f"Wrote {counted(rows, 'row')} to {options.output}")

@@ -14,7 +14,15 @@ from mlplab.runs.settings import FILE_KEYS
 FOLDER_KEYS = {"hydra.run.dir", "hydra.sweep.dir"}  # these may hold interpolations
 PATH_KEYS = {"resume", "init_from", *FILE_KEYS, *FOLDER_KEYS}
 NAME_KEYS = {
-    *("dataset.target", "dataset.drop", "dataset.group", "dataset.time", "dataset.weight", "dataset.exposure"),
+    *(
+        "dataset.target",
+        "dataset.drop",
+        "dataset.group",
+        "dataset.time",
+        "dataset.weight",
+        "dataset.exposure",
+        "dataset.known",
+    ),
     *("dataset.numbers", "dataset.categories", "dataset.booleans", "dataset.dates", "dataset.texts"),
 }
 TEXT_KEYS = {

@@ -15,7 +15,10 @@ class DatasetArguments(TypedDict, total=False):
     noise: NonNegative
     coefficients: Annotated[list[Number], Field(min_length=1), wanted("a list of numbers")]
     data_seed: Seed
-    window: Annotated[int, between(2, 10_000)]
+    window: Annotated[int, between(2, 10_000)] | None
+    horizon: Annotated[int, between(1, 1000)] | None
+    season: Annotated[int, between(1, 10_000)] | None
+    step: Literal["row"] | None
 
 
 class ModelArguments(TypedDict, total=False):

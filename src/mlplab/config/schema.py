@@ -47,8 +47,8 @@ class DatasetConfig(Component):
     import_path: str = Field(alias="_target_")
     batch_size: Count = 32
     scaling: Literal["standard", "minmax", "none"] = "standard"
-    test_size: Count | BelowOne = 0.2
-    val_size: Count | BelowOne = 0.25
+    test_size: Count | BelowOne | Literal["auto"] = 0.2
+    val_size: Count | BelowOne | Literal["auto"] = 0.25
     split_seed: Seed = 0
 
     built_in_arguments = TypeAdapter(built_in.DatasetArguments)

@@ -13,7 +13,7 @@ if TYPE_CHECKING:
     from mlplab.data.linear import Linear
     from mlplab.data.mnist import MNIST
     from mlplab.data.rows import Rows
-    from mlplab.data.series import Series
+    from mlplab.data.series.datamodule import Series
     from mlplab.data.table.datamodule import Table
     from mlplab.data.xor import Xor
 
@@ -42,7 +42,7 @@ __getattr__, __dir__ = lazy_exports(
         "Linear": "linear",
         "MNIST": "mnist",
         "Rows": "rows",
-        "Series": "series",
+        "Series": "series.datamodule",
         "Table": "table.datamodule",
         "Xor": "xor",
     },

@@ -15,6 +15,7 @@ from mlplab.data.rows import Rows
 from mlplab.data.seeding import seed_globally
 from mlplab.data.splits import Split, deal_folds, hold_out
 from mlplab.errors import UserError
+from mlplab.nn.forecast_head import ForecastHead
 from mlplab.nn.heads import Outcome, default_head
 from mlplab.nn.model import Part
 from mlplab.nn.scaling import Scaler
@@ -36,6 +37,8 @@ class DataModule(LightningDataModule):
         positive: str | None = None,
     ) -> None:
         super().__init__()
+        if "auto" in (val_size, test_size):
+            raise UserError("Only dataset=series takes auto for its test_size and val_size. Give a share or a count.")
         self.batch_size = batch_size
         self.scaling = scaling
         self.val_size = val_size
@@ -135,7 +138,7 @@ class DataModule(LightningDataModule):
     def prepared_data(self) -> PreparedData:
         """Return what the loaders serve. The preprocessing is fitted here, unless an MLPModule has brought its own."""
         if self.prepared is None:
-            folds = self.fit_folds(1, Part(default_head(self.rows.schema)))
+            folds = self.fit_folds(1, Part(ForecastHead if self.schema.is_forecast else default_head(self.schema)))
             self.prepared = PreparedData(self.preprocessor(), folds, seeds=[self.split_seed])
         return self.prepared
 

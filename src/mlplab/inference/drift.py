@@ -39,8 +39,6 @@ class DriftCounter:
         self.counts = np.zeros(summary.shares.shape, dtype=np.int64)
 
     def add(self, raw: np.ndarray) -> None:
-        if self.summary.schema.series:
-            raw = raw[~np.isnan(raw[:, -1])]  # the first rows have no history yet
         self.rows += len(raw)
         self.counts += self.summary.counts(raw)
 

@@ -13,6 +13,8 @@ MAX_COLUMNS = 1000
 
 
 def check_explainable(model: Model) -> None:
+    if model.blueprint.schema.series:
+        raise UserError("Explanations are for tables, and this model forecasts a series. Leave that option out.")
     if model.summary is None:
         raise too_old("the summaries of its columns that an explanation starts from")
     if (columns := len(model.blueprint.schema.inputs)) > MAX_COLUMNS:

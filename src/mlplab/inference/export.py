@@ -1,6 +1,7 @@
 """ONNX export, checked in onnxruntime against the torch model."""
 
 from pathlib import Path
+from typing import cast
 
 import numpy as np
 import onnxruntime
@@ -12,13 +13,14 @@ from mlplab.inference import onnx_graph
 from mlplab.inference.forward import predict_bounds, predict_values
 from mlplab.nn.forecasting import WindowScaler
 from mlplab.nn.heads import Head, RegressionHead
+from mlplab.nn.intervals import Intervals
 from mlplab.nn.model import Model
 from mlplab.nn.scaling import Scaler
 from mlplab.nn.table_features import Numbers
 from mlplab.runs import atomic
 from mlplab.tables.dates import from_days
 from mlplab.tables.encoding import encode_inputs
-from mlplab.tables.schema import Schema
+from mlplab.tables.schema import Schema, Series
 
 TOLERANCE = 1e-4
 CHECK_ROWS = 500
@@ -79,6 +81,10 @@ def _synthetic_rows(model: Model, schema: Schema) -> pl.DataFrame:
 def _input_statistics(model: Model, schema: Schema) -> tuple[np.ndarray, np.ndarray]:
     """Return each input's centre and spread. Far from them, float32 rounding alone would exceed the tolerance."""
     centre, spread = np.zeros(len(schema.inputs)), np.ones(len(schema.inputs))
+    if schema.series and schema.is_forecast:
+        centre[: schema.series.window], spread[: schema.series.window] = (
+            np.array([[1], [0.2]]) * schema.series.usual_size
+        )
     for part in model.members[0].preprocessor.modules():
         if isinstance(part, Scaler):
             centre[:], spread[:] = part.mean.numpy(), part.spread.numpy()
@@ -105,10 +111,12 @@ def _difference(model: Model, rows: pl.DataFrame, outputs: list[np.ndarray], int
     schema, head = model.blueprint.schema, model.head
     raw = encode_inputs(schema, rows).values
     values = predict_values(model, schema, raw)
+    if schema.is_forecast:
+        return _forecast_difference(model, raw, values, outputs, interval)
     exported = outputs[1 if onnx_graph.values_name(model) else 0].reshape(values.shape)
     if not schema.classes:
         pairs: list[tuple[np.ndarray, np.ndarray, np.ndarray | int]] = [(exported, values, 0)]
-        if interval and model.intervals:
+        if interval and isinstance(model.intervals, Intervals):
             ends = np.split(predict_bounds(model, raw, values, model.intervals.limits(interval)), 2, 1)
             step = model.intervals.is_whole.numpy()  # rounding can tip an end to the next whole number
             pairs += [(theirs.reshape(own.shape), own, step) for theirs, own in zip(outputs[-2:], ends, strict=True)]
@@ -117,6 +125,19 @@ def _difference(model: Model, rows: pl.DataFrame, outputs: list[np.ndarray], int
     codes = head.decide(torch.from_numpy(exported)).numpy()
     labels = np.stack([np.take(target.categories, codes[:, at]) for at, target in enumerate(schema.targets)], 1)
     return np.abs(exported - values).max() if (labels == outputs[0].reshape(labels.shape)).all() else 1.0
+
+
+def _forecast_difference(
+    model: Model, raw: np.ndarray, values: np.ndarray, outputs: list[np.ndarray], interval: float | None
+) -> float:
+    """Return the largest difference, relative to the range of each row's quantiles and lags."""
+    own = model.head.decide(torch.from_numpy(values)).numpy()
+    if interval and model.intervals:
+        own = np.hstack([own, predict_bounds(model, raw, values, model.intervals.limits(interval))])
+    exported = np.column_stack(outputs)
+    known = np.hstack([values, raw[:, : cast(Series, model.blueprint.schema.series).window]])
+    gaps = np.abs(exported - own) / (np.fmax.reduce(known, 1) - np.fmin.reduce(known, 1) + 1e-300)[:, None]
+    return np.nan_to_num(np.where(np.isnan(own) & np.isnan(exported), 0, gaps), nan=1).max()
 
 
 def _relative_gap(head: Head, exported: np.ndarray, own: np.ndarray, allowed: np.ndarray | int) -> float:

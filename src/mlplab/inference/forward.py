@@ -32,5 +32,5 @@ def predict_bounds(model: Model, raw: np.ndarray, values: np.ndarray, limits: Li
 
 
 def blank_without_history(schema: Schema, raw: torch.Tensor, values: torch.Tensor) -> torch.Tensor:
-    """Set the values to NaN where a series has no earlier value to forecast from."""
-    return torch.where(raw[:, :1].isnan(), raw[:, :1], values) if schema.series else values
+    """Set the values to NaN where a series of format 1 has no earlier value to forecast from."""
+    return torch.where(raw[:, :1].isnan(), raw[:, :1], values) if schema.series and not schema.is_forecast else values

@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
+import polars as pl
 import pydantic_core
 
 from mlplab.errors import UserError
@@ -75,13 +76,20 @@ class JsonRows:
             # Most requests lie within the bounds, which is quicker to see than to count.
             is_beyond = ((raw < self._low) | (raw > self._high)).any()
             return Encoded(raw, {}, count_outside(self.schema.inputs, raw) if is_beyond else {})
-        wanted = self._wanted(rows[0])
-        self._check(rows, wanted)
+        self._check(rows, self._names)
         try:
-            columns = [{name: row[name] for name in wanted} for row in rows]
+            columns = [{name: row[name] for name in self._names} for row in rows]
             return encode_inputs(self.schema, to_frame(columns, self.schema))
         except UserError as error:
             raise request_error(error, "rows") from error
+
+    def frame(self, body: bytes) -> pl.DataFrame:
+        """Read a series' rows, which may leave out any column but the target."""
+        rows = self._parse(body)
+        has_lags = bool(rows) and isinstance(rows[0], dict) and self.schema.inputs[0].name in rows[0]
+        self._check(rows, self._names if has_lags else {self.schema.targets[0].name: None})
+        cells = [{name: own for name, own in row.items() if not isinstance(own, list | dict)} for row in rows]
+        return to_frame(cells or {self.schema.targets[0].name: []}, self.schema)
 
     def write(self, encoded: Encoded, values: np.ndarray, asked: Questions) -> bytes:
         try:
@@ -122,13 +130,6 @@ class JsonRows:
             return None
         return None if np.isinf(raw).any() else raw
 
-    def _wanted(self, row: Any) -> Mapping[str, None]:
-        """Return the required keys. A series comes as its values, oldest first, or as the lags of each row."""
-        if not (series := self.schema.series) or (isinstance(row, dict) and self.schema.inputs[0].name in row):
-            return self._names
-        times = [series.time.name] if series.time and isinstance(row, dict) and series.time.name in row else []
-        return dict.fromkeys([self.schema.targets[0].name, *times])
-
     def _check(self, rows: list[Any], wanted: Mapping[str, None]) -> None:
         errors = []
         for at, row in enumerate(rows):
@@ -148,6 +149,13 @@ class JsonRows:
     def request_schema(self) -> Json:
         forms = [self.schema.targets, self.schema.inputs] if self.schema.series else [self.schema.inputs]
         rows = [_object({column.name: _cell_schema(column) for column in columns}) for columns in forms]
+        if series := self.schema.series:
+            others = [
+                *([Column(series.group, "text")] if series.group else []),
+                *filter(None, [series.time]),
+                *series.others,
+            ]
+            rows[0]["properties"] |= {column.name: _cell_schema(column) for column in others}
         row = rows[0] if len(rows) == 1 else {"anyOf": rows}
         return _object({"rows": {"type": "array", "maxItems": self.max_rows, "items": row}})
 
@@ -158,7 +166,7 @@ class JsonRows:
         columns |= {name: {"type": "number", "minimum": 0, "maximum": 1} for name in outputs.probability_columns}
         return _object(
             {
-                "predictions": {"type": "array", "items": _object(columns) | {"additionalProperties": number}},
+                "predictions": {"type": "array", "items": _object(columns) | {"additionalProperties": True}},
                 "unknown": _counts("hold a category that was unseen or rare in training"),
                 "outside": _counts("are infinite or lie well outside the training range"),
             }

@@ -41,7 +41,7 @@ def values_name(model: Model) -> str | None:
 
 
 def _quantiles(model: Model) -> list[float]:
-    return getattr(model.head, "quantiles", [])
+    return [] if model.blueprint.schema.is_forecast else getattr(model.head, "quantiles", [])
 
 
 def spellings(column: Column) -> list[str]:
@@ -190,7 +190,8 @@ def _write_outputs(graph: Graph, model: Model, values: str, decisions: str, *end
             keys_int64s=range(len(labels)),
             values_strings=labels,
         )
-    each_target = [len(targets)] if len(targets) > 1 else []
+    width = schema.series.horizon if schema.series else len(targets)
+    each_target = [width] if width > 1 else []
     outputs = {"prediction": (decisions, each_target)}
     if name := values_name(model):
         outputs[name] = values, [len(schema.classes) if len(targets) == 1 and schema.classes else model.head.outputs]

@@ -12,8 +12,10 @@ from mlplab.errors import UserError
 from mlplab.inference.explaining import check_explainable, explain
 from mlplab.inference.forward import predict_bounds
 from mlplab.inference.questions import PREDICTION_ONLY, Questions, too_old
+from mlplab.nn.forecast_head import ForecastHead
 from mlplab.nn.intervals import Limits
 from mlplab.nn.model import Model
+from mlplab.nn.regression_losses import USUAL_QUANTILES
 from mlplab.tables.categories import key
 
 
@@ -25,7 +27,9 @@ class Outputs:
         # One for each class or, with several targets, for each target's second class.
         classes = schema.classes if len(schema.targets) == 1 or not schema.classes else [t.name for t in schema.targets]
         self.probability_columns = [f"probability_{name}" for name in classes]
-        levels = getattr(model.head, "quantiles", ())
+        levels = list(getattr(model.head, "quantiles", ()))
+        if schema.is_forecast and levels == list(USUAL_QUANTILES):  # they serve its intervals, and were not asked for
+            levels = []
         self.quantile_columns = [name for level in levels for name in self.for_each_target(f"quantile_{level:g}")]
         pairs = zip(self.prediction_columns, schema.targets, strict=True)
         self.labels: dict[str, Sequence[str]] = {name: own.categories for name, own in pairs if own.categories}
@@ -44,17 +48,18 @@ class Outputs:
     def limits(self, level: float) -> Limits:
         if self.schema.classes:
             raise UserError("Intervals are for numbers, and this model predicts classes. Use its probabilities.")
-        if self.model.summary is None:
+        if self.model.summary is None and not self.schema.is_forecast:
             raise too_old("the held-out errors that an interval rests on")
         if self.model.intervals is None:
-            raise UserError("An interval rests on held-out rows, and this model had none. Train it with folds=5.")
+            raise UserError("An interval rests on held-out rows, and this model had none. Raise dataset.val_size.")
         return self.model.intervals.limits(level)
 
     def answers(self, raw: np.ndarray, values: np.ndarray, asked: Questions = PREDICTION_ONLY) -> dict[str, np.ndarray]:
         """Return the output columns, with class codes in place of labels."""
-        decisions = self.model.head.decide(torch.from_numpy(values)).numpy()
+        decisions = (head := self.model.head).decide(torch.from_numpy(values)).numpy()
         columns = dict(zip(self.prediction_columns, decisions.T, strict=True))
-        columns |= zip(self.probability_columns or self.quantile_columns, values.T, strict=False)
+        shown = head.quantiles_of(torch.from_numpy(values)).numpy() if isinstance(head, ForecastHead) else values
+        columns |= zip(self.probability_columns or self.quantile_columns, shown.T, strict=False)
         if asked.interval is not None:
             ends = predict_bounds(self.model, raw, values, self.limits(asked.interval))
             columns |= zip([*self.for_each_target("lower"), *self.for_each_target("upper")], ends.T, strict=True)

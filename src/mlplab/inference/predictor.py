@@ -20,6 +20,7 @@ from mlplab.inference.frames import like_rows, to_frame
 from mlplab.inference.outputs import Outputs
 from mlplab.inference.picture_paths import is_picture, is_picture_or_folder
 from mlplab.inference.questions import Questions, too_old
+from mlplab.nn.heads import Outcome
 from mlplab.nn.metrics import score, scores_by_target
 from mlplab.runs.result import Scores, defined
 from mlplab.runs.saved_model import SavedModel, load_model
@@ -35,7 +36,7 @@ from mlplab.tables.weights import weighted_targets
 log = logging.getLogger(__name__)
 
 VALUES_PER_BATCH = 2**22  # bounds the memory of a batch, however many classes or lags a narrow file turns into
-MAX_STEPS = 100_000
+NO_FORECASTER = "Only a model trained with dataset=series can look ahead. This one predicts row by row."
 
 
 @dataclass(frozen=True)
@@ -79,6 +80,10 @@ class Predictor:
         """The input names, in the order that an array must have them."""
         return [column.name for column in self.schema.inputs]
 
+    @property
+    def batch_rows(self) -> int:
+        return max(VALUES_PER_BATCH // max(self.schema.width, self.model.head.outputs), 1)
+
     def predict(self, rows: Any, *, interval: float | None = None, explain: bool = False, **reading: Any) -> Any:
         """Predict each row, with class probabilities. Return pandas (same index) for pandas, otherwise Polars.
 
@@ -99,25 +104,30 @@ class Predictor:
         for batch in self.batches(rows, ReadOptions(**reading), labelled=True):
             assert batch.targets is not None
             weights = np.ones(len(batch.raw)) if batch.weights is None else batch.weights
-            unusable = np.isnan(batch.targets).any(1) | (self.schema.series is not None and np.isnan(batch.raw[:, -1]))
-            parts.append([own[~unusable & (weights > 0)] for own in (batch.values, batch.targets, weights)])
-            total += len(unusable)
+            usable = ~np.isnan(batch.targets).any(1) & (weights > 0)
+            parts.append([own[usable] for own in (batch.values, batch.targets, weights)])
+            total += len(usable)
             if counter:
                 counter.add(batch.raw)
         values, targets, shares = (torch.from_numpy(np.concatenate(own)) for own in zip(*parts, strict=True))
         if not len(values):
-            history = f" and {len(self.columns)} values before it" if self.schema.series else ""
-            needs = " and a weight above 0" if self.schema.is_weighted else history
-            raise UserError(f"No row has a target{needs} to score. For rows without one, use predict.")
-        outcome, metrics = self.model.head.outcome(values, targets, shares if self.schema.is_weighted else None), {}
+            weight = " and a weight above 0" if self.schema.is_weighted else ""
+            raise UserError(f"No row has a target{weight} to score. For rows without one, use predict.")
+        scores, by_target = self.scores(
+            self.model.head.outcome(values, targets, shares if self.schema.is_weighted else None)
+        )
+        return Evaluation(scores, len(values), total - len(values), by_target, counter.drift() if counter else None)
+
+    def scores(self, outcome: Outcome) -> tuple[Scores, dict[str, Scores]]:
+        """Compute the run's metrics, together and for each of several targets."""
+        metrics = {}
         for name, registered in self._saved.metrics.items():
             try:
                 metrics[name] = self._saved.find(registered)
             except UserError:
                 log.warning(f"The metric {name} is left out: name the file that defines it with --code FILE.py.")
-        scores, by_target = defined(score(metrics, outcome)), scores_by_target(metrics, outcome, self.schema)
-        by_target = {name: defined(own) for name, own in by_target.items()}
-        return Evaluation(scores, len(values), total - len(values), by_target, counter.drift() if counter else None)
+        by_target = scores_by_target(metrics, outcome, self.schema)
+        return defined(score(metrics, outcome)), {name: defined(own) for name, own in by_target.items()}
 
     def drift(self, rows: Any, **reading: Any) -> Drift:
         """Name the columns whose distribution has moved since training. The rows need no target."""
@@ -135,23 +145,10 @@ class Predictor:
             raise UserError("There are no rows to compare with those of training. Give at least a few dozen.")
         return counter.drift()
 
-    def forecast(self, rows: Any, steps: int = 1, **reading: Any) -> pl.DataFrame:
-        """Forecast the next values of a series recursively: each step's forecast is an input to the next."""
-        if not self.schema.series:
-            raise UserError("Only a model trained with dataset=series can look ahead. This one predicts row by row.")
-        if not 1 <= steps <= MAX_STEPS:
-            raise UserError(f"A forecast can look 1 to {MAX_STEPS:,} steps ahead, not {steps}.")
-        window, forecasts = np.full(len(self.columns), np.nan), []
-        for batch in self.batches(rows, ReadOptions(**reading), labelled=True):
-            assert batch.targets is not None
-            for last in np.flatnonzero(~np.isnan(batch.targets[:, 0]))[-1:]:
-                window = np.append(batch.targets[last], batch.raw[last, :-1])
-        if np.isnan(window).any():
-            raise UserError(f"A forecast needs the last {len(window)} values of {self.schema.targets[0].name}.")
-        for _ in range(steps):
-            forecasts.append(self.values(window[None]).item())
-            window = np.append(forecasts[-1], window[:-1])
-        return pl.DataFrame({"step": range(1, steps + 1), "prediction": forecasts})
+    def forecast(
+        self, rows: Any, steps: int | None = None, *, interval: float | None = None, **reading: Any
+    ) -> pl.DataFrame:
+        raise UserError(NO_FORECASTER)
 
     def export(self, path: str | os.PathLike[str], interval: float | None = None) -> float:
         """Write one ONNX file if it agrees with this predictor, and return the largest difference."""
@@ -208,9 +205,8 @@ class Predictor:
         return weighted_targets(schema, chunk, notation)
 
     def _chunks(self, rows: Any, options: ReadOptions, labelled: bool) -> Iterator[pl.DataFrame]:
-        size = max(VALUES_PER_BATCH // max(self.schema.width, self.model.head.outputs), 1)
         for frame in self._frames(rows, options, labelled):
-            yield from (frame.slice(start, size) for start in range(0, frame.height or 1, size))
+            yield from (frame.slice(start, self.batch_rows) for start in range(0, frame.height or 1, self.batch_rows))
 
     def _frames(self, rows: Any, options: ReadOptions, labelled: bool) -> Iterator[pl.DataFrame]:
         if not isinstance(rows, str | os.PathLike):
@@ -231,4 +227,9 @@ def _by_column(counts: Counter[str]) -> str:
 
 def load(run: str | os.PathLike[str], *parts: Callable[..., Any]) -> Predictor:
     """Load a run folder or its `model/`. `parts` are your own classes and metrics that have no entry point."""
-    return Predictor(load_model(Path(run).expanduser(), parts))
+    saved = load_model(Path(run).expanduser(), parts)
+    if saved.model.blueprint.schema.series is None:
+        return Predictor(saved)
+    from mlplab.inference.series import SeriesPredictor
+
+    return SeriesPredictor(saved)

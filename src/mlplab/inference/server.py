@@ -6,6 +6,7 @@ import logging
 import socket
 from collections.abc import Sequence
 from dataclasses import asdict
+from functools import partial
 from importlib.metadata import version
 from pathlib import Path
 from typing import Annotated, Literal
@@ -21,10 +22,10 @@ from fastapi.staticfiles import StaticFiles
 from starlette.requests import ClientDisconnect
 
 from mlplab.errors import UserError
-from mlplab.inference import explaining, uploads
+from mlplab.inference import explaining, http_series, uploads
 from mlplab.inference.drift import Drift
 from mlplab.inference.http_rows import Json, JsonRows, RequestError, check_explained_rows, row_limit
-from mlplab.inference.predictor import Predictor
+from mlplab.inference.predictor import PredictionBatch, Predictor
 from mlplab.inference.questions import Questions
 from mlplab.tables.options import ReadOptions
 
@@ -103,13 +104,18 @@ def create_app(predictor: Predictor) -> FastAPI:
         openapi_extra={"requestBody": {"required": True, "content": {JSON: {"schema": rows.request_schema()}}}},
         responses={200: {"content": {JSON: {"schema": rows.response_schema()}}}, **refused},
     )
-    async def predict(request: Request, interval: float | None = None, explain: bool = False) -> Response:
+    async def predict(
+        request: Request, interval: float | None = None, explain: bool = False, ahead: int | None = None
+    ) -> Response:
         """Predict each row, in order. Other keys of a row are ignored.
 
-        `interval=0.9` adds `lower` and `upper`, and `explain=true` a `baseline` and each column's effect.
+        `interval=0.9` adds `lower` and `upper`, and `explain=true` a `baseline` and each column's effect. For a series,
+        `ahead=N` gives the steps that follow instead.
         """
         predictor.outputs.check(asked := Questions(interval, explain))
         body = await request.body()
+        if predictor.schema.series or ahead is not None:
+            return _json(await run_in_threadpool(http_series.answer_json, predictor, rows, body, ahead, asked))
         encoded = rows.read(body) if len(body) <= SMALL_BYTES else await run_in_threadpool(rows.read, body)
         check_explained_rows(predictor, asked, len(encoded.values))
         if len(encoded.values) <= SMALL_ROWS and not explain:
@@ -123,26 +129,40 @@ def create_app(predictor: Predictor) -> FastAPI:
         file: UploadFile,
         reading: Annotated[ReadOptions, Depends()],
         asked: Annotated[Questions, Depends()],
+        ahead: int | None = None,
         answer: Literal["csv", "preview"] = "csv",
     ) -> Response:
-        """Add predictions to an uploaded table, or predict for a picture."""
+        """Add predictions to an uploaded table, predict for a picture, or forecast `ahead` of a table's series."""
         predictor.outputs.check(asked)
         async with turns:
-            return await run_in_threadpool(answer_upload, file, reading, asked, answer)
+            if ahead is None:
+                return await run_in_threadpool(answer_upload, file, reading, asked, answer)
+            return await run_in_threadpool(forecast_upload, file, reading, asked, answer, ahead)
+
+    def batches_of(file: UploadFile, reading: ReadOptions) -> tuple[list[PredictionBatch], list[str]]:
+        return uploads.read_upload(
+            predictor, file, reading, file_rows, lambda own: list(predictor.batches(own, reading))
+        )
 
     def answer_upload(file: UploadFile, reading: ReadOptions, asked: Questions, answer: str) -> Response:
-        batches, notes = uploads.read_upload(predictor, file, reading, file_rows)
+        batches, notes = batches_of(file, reading)
         check_explained_rows(predictor, asked, sum(len(batch.raw) for batch in batches))
         if answer == "csv":
-            return uploads.as_csv(predictor, batches, asked, notes)
-        preview = uploads.preview(predictor, batches, asked) | {"notes": notes}
-        return Response(pydantic_core.to_json(preview, inf_nan_mode="null"), media_type=JSON)
+            return uploads.as_csv(uploads.with_inputs(predictor, batches, asked), batches, notes)
+        return _json(uploads.preview(predictor, batches, asked) | {"notes": notes})
+
+    def forecast_upload(file: UploadFile, reading: ReadOptions, asked: Questions, answer: str, steps: int) -> Response:
+        use = partial(http_series.forecast, predictor, options=reading, steps=steps, asked=asked)
+        (table, panel), notes = uploads.read_upload(predictor, file, reading, MAX_FILE_ROWS, use)
+        if answer == "csv":
+            return uploads.as_csv([table], [], notes)
+        return _json(http_series.preview(table, panel, steps) | {"notes": notes})
 
     @app.post("/drift", responses=refused)
     async def drift(file: UploadFile, reading: Annotated[ReadOptions, Depends()]) -> Drift:
         """Name the columns of an uploaded table that have moved since training."""
         async with turns:
-            batches, _ = await run_in_threadpool(uploads.read_upload, predictor, file, reading, file_rows)
+            batches, _ = await run_in_threadpool(batches_of, file, reading)
             return await run_in_threadpool(predictor.drift_of, [batch.raw for batch in batches])
 
     @app.get("/health")
@@ -158,12 +178,14 @@ def create_app(predictor: Predictor) -> FastAPI:
             "targets": [asdict(column) for column in schema.targets],
             "image": schema.image,
             "is_series": schema.series is not None,
+            "series": schema.series and asdict(schema.series),
             "prediction_columns": predictor.outputs.prediction_columns,
             "probability_columns": predictor.outputs.probability_columns,
             "quantile_columns": predictor.outputs.quantile_columns,
             "exposure": schema.exposure and schema.exposure.name,
             "highest_interval": intervals.highest_level if (intervals := predictor.model.intervals) else 0,
-            "explains": bool(predictor.model.summary) and len(schema.inputs) <= explaining.MAX_COLUMNS,
+            "explains": bool(predictor.model.summary and not schema.series)
+            and len(schema.inputs) <= explaining.MAX_COLUMNS,
             "most_bytes": MAX_BYTES,
             "most_file_rows": file_rows,
         }
@@ -174,6 +196,10 @@ def create_app(predictor: Predictor) -> FastAPI:
 
     app.mount("/page", StaticFiles(directory=PAGE))
     return app
+
+
+def _json(content: Json) -> Response:
+    return Response(pydantic_core.to_json(content, inf_nan_mode="null"), media_type=JSON)
 
 
 def serve(predictor: Predictor, listener: socket.socket, host_names: Sequence[str]) -> None:

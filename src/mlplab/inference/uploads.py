@@ -9,11 +9,13 @@ import sys
 import tempfile
 import threading
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import asdict, replace
+from functools import reduce
 from logging.handlers import BufferingHandler
 from pathlib import Path
+from typing import Any, TypeVar
 
 import polars as pl
 from fastapi import Response, UploadFile
@@ -35,36 +37,45 @@ LINE_BYTES = 32  # counted for each line, since even an empty one takes time and
 PREVIEW_ROWS = 20
 MAX_NOTES = 5
 
+Used = TypeVar("Used")
+
 
 @contextmanager
-def _reading_notes() -> Iterator[list[logging.LogRecord]]:
-    """Capture the table reader's warnings in this thread, such as a guessed encoding."""
-    handler, thread = BufferingHandler(capacity=sys.maxsize), threading.get_ident()
+def noting(*replaced: tuple[str, str]) -> Iterator[list[str]]:
+    """Collect this thread's warnings about the rows, such as a guessed encoding. The list is filled at the end."""
+    handler, thread, notes = BufferingHandler(capacity=sys.maxsize), threading.get_ident(), list[str]()
     handler.addFilter(lambda record: record.thread == thread)
-    (reader := logging.getLogger("mlplab.tables")).addHandler(handler)
+    loggers = list(map(logging.getLogger, ("mlplab.tables", "mlplab.inference.series")))
+    for logger in loggers:
+        logger.addHandler(handler)
     try:
-        yield handler.buffer
+        yield notes
     finally:
-        reader.removeHandler(handler)
+        for logger in loggers:
+            logger.removeHandler(handler)
+    notes += [
+        reduce(lambda text, pair: text.replace(*pair), replaced, own.getMessage()) for own in handler.buffer[:MAX_NOTES]
+    ]
 
 
 def read_upload(
-    predictor: Predictor, file: UploadFile, reading: ReadOptions, max_rows: int
-) -> tuple[list[PredictionBatch], list[str]]:
+    predictor: Predictor, file: UploadFile, reading: ReadOptions, max_rows: int, use: Callable[[Any], Used]
+) -> tuple[Used, list[str]]:
+    """Hand the rows, or the path of a picture, to `use`. Return what it gives, and the notes."""
     name = file.filename or "upload.csv"
-    with tempfile.TemporaryDirectory() as folder, _reading_notes() as notes:
+    with tempfile.TemporaryDirectory() as folder:
         # Only the suffix of the client's file name is used, since it selects the format.
         path = Path(folder, "upload" + "".join(re.findall(r"\.[A-Za-z0-9]{1,8}\Z", name)))
         try:
             with path.open("wb") as stream:
                 shutil.copyfileobj(file.file, stream)
-            rows = path if is_picture(path) else _read_table(path, predictor.schema, reading, max_rows)
-            batches = list(predictor.batches(rows, reading))
+            with noting((path.name, name[:100])) as notes:
+                used = use(path if is_picture(path) else _read_table(path, predictor.schema, reading, max_rows))
         except (UserError, OSError) as error:
             error = error if isinstance(error, UserError) else UserError(describe(error))
             error.args = (str(error).replace(str(path), name),)
             raise request_error(error, "file") from error
-    return batches, [note.getMessage().replace(path.name, name[:100]) for note in notes[:MAX_NOTES]]
+    return used, notes
 
 
 def _read_table(path: Path, schema: Schema, reading: ReadOptions, max_rows: int) -> pl.DataFrame:
@@ -84,7 +95,7 @@ def _read_table(path: Path, schema: Schema, reading: ReadOptions, max_rows: int)
     return pl.concat(chunks)
 
 
-def _with_inputs(predictor: Predictor, batches: Sequence[PredictionBatch], asked: Questions) -> Iterator[pl.DataFrame]:
+def with_inputs(predictor: Predictor, batches: Sequence[PredictionBatch], asked: Questions) -> Iterator[pl.DataFrame]:
     return writing.tables(predictor.outputs, batches, asked, keep_all=not predictor.schema.image)
 
 
@@ -92,8 +103,8 @@ def _summed(counts: Iterable[dict[str, int]]) -> Counter[str]:
     return sum(map(Counter, counts), Counter[str]())
 
 
-def as_csv(predictor: Predictor, batches: Sequence[PredictionBatch], asked: Questions, notes: list[str]) -> Response:
-    writing.write_text(_with_inputs(predictor, batches, asked), stream := io.BytesIO())
+def as_csv(tables: Iterable[pl.DataFrame], batches: Sequence[PredictionBatch], notes: list[str]) -> Response:
+    writing.write_text(tables, stream := io.BytesIO())
     headers = {
         "Content-Disposition": 'attachment; filename="predictions.csv"',
         "X-Unknown-Cells": str(_summed(batch.unknown for batch in batches).total()),
@@ -103,14 +114,24 @@ def as_csv(predictor: Predictor, batches: Sequence[PredictionBatch], asked: Ques
     return Response(stream.getvalue(), media_type="text/csv", headers=headers)
 
 
+def first_rows(table: pl.DataFrame) -> list[Json]:
+    return pl.DataFrame(
+        [cells if cells.dtype.is_numeric() else as_text(cells) for cells in table.head(PREVIEW_ROWS)]
+    ).to_dicts()
+
+
 def preview(predictor: Predictor, batches: Sequence[PredictionBatch], asked: Questions) -> Json:
     first, rows = batches[0], slice(PREVIEW_ROWS)
     first = replace(first, rows=first.rows[rows], raw=first.raw[rows], values=first.values[rows])
-    top = next(_with_inputs(predictor, [first], asked))
-    moved = predictor.drift_of(batch.raw for batch in batches).moved if predictor.model.summary and len(top) else []
+    top = next(with_inputs(predictor, [first], asked))
+    moved = (
+        predictor.drift_of(batch.raw for batch in batches).moved
+        if predictor.model.summary and len(top) and not predictor.schema.series
+        else []
+    )
     return {
         "count": sum(len(batch.raw) for batch in batches),
-        "rows": pl.DataFrame([cells if cells.dtype.is_numeric() else as_text(cells) for cells in top]).to_dicts(),
+        "rows": first_rows(top),
         "columns": top.columns,
         "inputs": 0 if predictor.schema.image else first.rows.width,  # how many of the columns are the file's own
         "unknown": _summed(batch.unknown for batch in batches),

@@ -17,7 +17,7 @@ from mlplab.inference.questions import Questions
 from mlplab.runs.atomic import replacing
 from mlplab.spreadsheets import FORMULA
 from mlplab.tables.cells import as_text
-from mlplab.tables.names import distinct_names, find_columns
+from mlplab.tables.names import find_columns, renamed_beside
 
 SIGNED_NUMBER = r"^ *[-+]\p{Sc}?[.,]?[0-9][0-9.,' ]*(?:[eE][-+]?[0-9]+)?[%\p{Sc}]? *$"
 
@@ -33,8 +33,7 @@ def tables(
     for batch in batches:
         names = batch.rows.columns if keep_all else find_columns(keep, batch.rows.columns, "--keep")
         table = outputs.narrowed(outputs.table(batch.raw, batch.values, asked))
-        renamed = distinct_names([*table.columns, *names])[table.width :]
-        kept = [batch.rows.get_column(name).alias(new) for name, new in zip(names, renamed, strict=True)]
+        kept = renamed_beside(table.columns, [batch.rows.get_column(name) for name in names])
         yield pl.DataFrame([*kept, *table.get_columns()])
 
 

@@ -1,4 +1,4 @@
-"""Forecasting from a window of lags. The network predicts the change from the last value, so trends extrapolate."""
+"""The parts of a series model of format 1, which predicts the next value's change from a window of lags."""
 
 from typing import Any
 

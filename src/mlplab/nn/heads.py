@@ -21,10 +21,11 @@ class Outcome:
     decisions: Tensor  # (rows, targets) class codes, or the numbers again
     targets: Tensor  # (rows, targets) class codes or numbers; float64
     weights: Tensor | None = None  # (rows,), where the rows do not count alike
+    naive_errors: Tensor | None = None  # (rows,), of a forecast: its series' mean change over a season
 
     def __getitem__(self, rows: Tensor | slice) -> "Outcome":
-        weights = None if self.weights is None else self.weights[rows]
-        return Outcome(self.values[rows], self.decisions[rows], self.targets[rows], weights)
+        weights, naive_errors = (None if own is None else own[rows] for own in (self.weights, self.naive_errors))
+        return Outcome(self.values[rows], self.decisions[rows], self.targets[rows], weights, naive_errors)
 
     def of_target(self, at: int) -> "Outcome":
         """Keep one of several targets. A label's probability becomes one for each of its two classes."""
@@ -52,6 +53,14 @@ class Head(nn.Module):
     def as_outputs(self, encoded: Tensor) -> Tensor:
         """Turn encoded targets into what a network's `prepare` method takes."""
         return encoded
+
+    def for_rows(self, values: Tensor, raw: Tensor) -> Tensor:
+        """Finish values that are relative to their own raw rows, as a forecast is to its window."""
+        return values
+
+    def for_targets(self, values: Tensor, targets: Tensor) -> Tensor:
+        """Do the same from the rows' raw targets."""
+        return values
 
     def decide(self, values: Tensor) -> Tensor:
         return values

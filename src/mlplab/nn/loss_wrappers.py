@@ -3,7 +3,6 @@
 A row's weight travels as one more column of its encoded targets, so a batch is still features and targets.
 """
 
-import inspect
 from dataclasses import replace
 from typing import Any
 
@@ -11,16 +10,17 @@ import torch
 from torch import Tensor, nn
 
 from mlplab.errors import UserError
+from mlplab.nn.forecast_head import ForecastHead, Masked
 from mlplab.nn.heads import Head, MulticlassHead, RegressionHead
 from mlplab.nn.losses import CrossEntropy
 from mlplab.nn.model import Part
-from mlplab.nn.regression_losses import Quantile
+from mlplab.nn.regression_losses import USUAL_QUANTILES, Quantile
 
 
 def head_for(head: Part, loss: Part, example: object = None) -> Part:
     """Give a regression head the settings that the loss asks for. `example` is the loss, if it is built already."""
     source: Any = example if isinstance(example, nn.Module) else loss.make
-    if head.make is not RegressionHead:
+    if head.make not in (RegressionHead, ForecastHead):
         return head
     asked = {key: True for key in ("raw_targets", "log_outputs") if getattr(source, key, False) is True}
     if source is nn.PoissonNLLLoss or isinstance(source, nn.PoissonNLLLoss):
@@ -28,17 +28,25 @@ def head_for(head: Part, loss: Part, example: object = None) -> Part:
             raise UserError("PoissonNLLLoss needs log_input=true, since a network's outputs can be negative.")
         asked["log_outputs"] = True
     if source is Quantile:
-        default = inspect.signature(Quantile).parameters["quantiles"].default
-        return replace(head, settings={**head.settings, "quantiles": list(loss.settings.get("quantiles", default))})
+        return replace(
+            head, settings={**head.settings, "quantiles": list(loss.settings.get("quantiles", USUAL_QUANTILES))}
+        )
     if isinstance(source, Quantile):
         raise UserError("Pass the class, or functools.partial(Quantile, quantiles=[...]), as the loss.")
-    return replace(head, settings={**head.settings, **asked})
+    settings = {**head.settings, **asked}
+    if head.make is ForecastHead and settings.keys() & {"raw_targets", "log_outputs"}:
+        raise UserError(
+            "A forecaster scales each window, so its loss cannot have raw targets. Use loss=quantile or mse."
+        )
+    return replace(head, settings=settings)
 
 
 def build_loss(part: Part, head: Head, is_weighted: bool) -> nn.Module:
     loss = part.build(outputs=head.outputs)
     if not isinstance(loss, nn.Module):
         raise UserError(f"The loss must be an nn.Module, not a {type(loss).__name__}.")
+    if isinstance(head, ForecastHead):
+        return Masked(loss, head.horizon)
     if isinstance(head, RegressionHead) and head.raw_targets:
         loss = InOwnUnits(loss, head)
     return Weighted(loss, isinstance(head, MulticlassHead)) if is_weighted else loss
@@ -48,8 +56,8 @@ def prepare_loss(loss: nn.Module, head: Head, targets: Tensor) -> None:
     """Show a loss the fitted head, and the encoded targets of its training rows."""
     if isinstance(loss, InOwnUnits):
         loss.follow(head)
-    if isinstance(loss, InOwnUnits | Weighted):
-        prepare_loss(loss.loss, head, targets)
+    if isinstance(loss, InOwnUnits | Weighted | Masked):
+        prepare_loss(loss.loss, head, head.as_outputs(targets) if isinstance(loss, Masked) else targets)
     elif callable(prepare := getattr(loss, "prepare", None)):
         prepare(targets)
 

@@ -122,3 +122,16 @@ def r2(outcome: Outcome) -> float:
         return float("nan")
     variance = _mean((targets - _mean(targets, outcome)) ** 2, outcome)
     return float((1 - _mean((outcome.values - targets) ** 2, outcome) / variance).mean())
+
+
+def mase(outcome: Outcome) -> float:
+    """Average the absolute errors, each over its series' past naive error (Hyndman and Koehler 2006)."""
+    if (scales := outcome.naive_errors) is None:
+        return float("nan")
+    return float(((outcome.values - outcome.targets).abs()[:, 0] / scales)[scales > 0].mean())
+
+
+def smape(outcome: Outcome) -> float:
+    """Compute the symmetric percentage error, from 0 to 200. Forecasting 0 for 0 is no error."""
+    sizes = outcome.values.abs() + outcome.targets.abs()
+    return float(_mean(200 * (outcome.values - outcome.targets).abs() / sizes.clamp_min(1e-300), outcome).mean())

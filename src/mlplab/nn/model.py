@@ -9,7 +9,8 @@ import torch
 from torch import Tensor, nn
 
 from mlplab.nn.column_summary import ColumnSummary
-from mlplab.nn.heads import Head, RegressionHead
+from mlplab.nn.forecast_head import Bands, ForecastHead
+from mlplab.nn.heads import Head
 from mlplab.nn.intervals import Intervals, Limits
 from mlplab.nn.scaling import Preprocessor
 from mlplab.tables.schema import Schema
@@ -43,7 +44,7 @@ class Member(nn.Module):
         return self.network(self.preprocessor(raw))
 
     def forward(self, raw: Tensor) -> Tensor:
-        return self.head(self.outputs(raw))
+        return self.head.for_rows(self.head(self.outputs(raw)), raw)
 
 
 @dataclass(frozen=True)
@@ -73,11 +74,16 @@ class Model(nn.Module):
         self.blueprint = blueprint
         self.members: Sequence[Member] = nn.ModuleList(members)  # type: ignore[assignment]
         self.summary: ColumnSummary | None = None
-        self.intervals: Intervals | None = None
+        self.intervals: Intervals | Bands | None = None
 
     def add_summary(self) -> ColumnSummary:
         self.summary = ColumnSummary(self.blueprint.schema)
         return self.summary
+
+    def add_bands(self) -> Bands:
+        assert isinstance(self.head, ForecastHead)
+        self.intervals = Bands(self.head.channels, self.head.middle)
+        return self.intervals
 
     def add_intervals(self) -> Intervals:
         schema = self.blueprint.schema
@@ -90,7 +96,9 @@ class Model(nn.Module):
 
     def bounds(self, raw: Tensor, values: Tensor, limits: Limits) -> tuple[Tensor, Tensor]:
         """Return the ends of each row's interval. `limits` come from `intervals.limits`."""
-        assert self.intervals and isinstance(self.head, RegressionHead)
+        assert self.intervals
+        if isinstance(self.intervals, Bands):
+            return self.intervals(values, self.head.floor, limits)
         return self.intervals(self.error_features(raw), self.head.decide(values), self.head.floor, limits)
 
     @property

@@ -7,6 +7,8 @@ from torch import Tensor, nn
 
 from mlplab.nn.feature_layout import register_constants
 
+USUAL_QUANTILES = (0.1, 0.5, 0.9)
+
 
 class Tweedie(nn.Module):
     """The mean deviance of a Tweedie distribution: Poisson's at a `power` of 1, and towards the gamma's below 2."""
@@ -29,7 +31,7 @@ class Quantile(nn.Module):
 
     levels: Tensor
 
-    def __init__(self, quantiles: Sequence[float] = (0.1, 0.5, 0.9)) -> None:
+    def __init__(self, quantiles: Sequence[float] = USUAL_QUANTILES) -> None:
         super().__init__()
         register_constants(self, levels=torch.tensor(sorted(set(quantiles)))[:, None])
 

@@ -10,7 +10,7 @@ FORMAT_1_TARGETS = {
     "mlplab.data.bundled.Iris": "mlplab.data.Iris",
     "mlplab.data.images.FashionMNIST": "mlplab.data.FashionMNIST",
     "mlplab.data.images.MNIST": "mlplab.data.MNIST",
-    "mlplab.data.series.Windows": "mlplab.data.Series",
+    "mlplab.data.series.Windows": "mlplab.data.series.format_1.Lags",
     "mlplab.data.synthetic.Linear": "mlplab.data.Linear",
     "mlplab.data.synthetic.Xor": "mlplab.data.Xor",
     "mlplab.data.table.Table": "mlplab.data.Table",
@@ -32,7 +32,7 @@ def migrate_settings(settings: Settings) -> Settings:
         return settings
     logger = {"tensorboard": {"_target_": "mlplab.training.loggers.RunTensorBoardLogger"}}
     settings = migrate_targets(settings)
-    if settings.get("dataset", {}).get("_target_") in ("mlplab.data.Table", "mlplab.data.Series"):
+    if settings.get("dataset", {}).get("_target_") in ("mlplab.data.Table", "mlplab.data.series.format_1.Lags"):
         settings["dataset"]["format_1"] = True
     for (group, target), keys in NEWER_KEYS.items():
         if settings.get(group, {}).get("_target_") == target:

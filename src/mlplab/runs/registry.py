@@ -14,10 +14,13 @@ BUILT_IN = {
     "mlplab.nn.table_mlp": ("TableMLP",),
     "mlplab.nn.network_ensemble": ("MLPEnsemble", "TableEnsemble"),
     "mlplab.nn.forecasting": ("Forecaster", "WindowScaler"),
+    "mlplab.nn.window_features": ("WindowFeatures",),
+    "mlplab.nn.horizon_mlp": ("HorizonMLP",),
+    "mlplab.nn.forecast_head": ("ForecastHead",),
     "mlplab.nn.heads": ("BinaryHead", "MulticlassHead", "MultilabelHead", "RegressionHead"),
     "mlplab.nn.metrics": (
         *("accuracy", "precision", "recall", "f1", "auroc", "average_precision", "log_loss"),
-        *("rmse", "mae", "r2"),
+        *("rmse", "mae", "r2", "mase", "smape"),
     ),
 }
 _OUTSIDE = "plugin:"

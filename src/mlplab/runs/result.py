@@ -22,6 +22,8 @@ class RunResult:
     val_spread: Scores = field(default_factory=dict)  # the standard deviation over folds
     test: Scores = field(default_factory=dict)
     by_target: dict[str, dict[str, Scores]] = field(default_factory=dict)  # of several, each one's `val` and `test`
+    by_step: list[dict[str, Scores]] = field(default_factory=list)  # a forecast's, and its references', by step ahead
+    is_backtest: bool = False  # the scores are a forecaster's, whose members share their validation rows
     references: dict[str, Scores] = field(default_factory=dict)  # what the dataset sets beside the test scores
     scored_rows: dict[str, int] = field(default_factory=dict)  # how many rows `val` and `test` rest on
     missed_classes: dict[str, dict[str, int]] = field(default_factory=dict)  # their `rows`, and those `found`

@@ -130,5 +130,7 @@ def _rebuild(description: dict[str, Any], weights: bytes, outside: Sequence[Call
         model.add_summary()
     if "intervals.shrink" in state:
         model.add_intervals()
+    if "intervals.scores" in state:
+        model.add_bands()
     model.load_state_dict(migrate_weights(state, model.state_dict()))
     return model.eval()

@@ -31,7 +31,7 @@ def earlier_defaults(sweep: RunFolder) -> list[str]:
         with suppress(UserError):
             if folder.read_result().format_version == 1:
                 config = load_config(folder)
-                table = ["+dataset.format_1=true"] if "format_1" in config.dataset.arguments else []
+                table = ["+dataset.format_1=true"] if config.dataset.import_path == "mlplab.data.Table" else []
                 return [f"calibrate={spelled(config.calibrate)}", *table]
     return []
 

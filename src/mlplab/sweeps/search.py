@@ -76,6 +76,8 @@ class Search:
             raise UserError("A search selects on validation rows, and there are none. Raise dataset.val_size.")
         if sweep.config.search.ensemble and base_job.config.model.import_path not in JOINABLE:
             raise UserError("search.ensemble joins networks of model=mlp, table or table_ensemble. Leave it out.")
+        if sweep.config.search.ensemble and base_job.size.schema and base_job.size.schema.series:
+            raise UserError("search.ensemble does not take a series. Leave it out.")
         open_keys = flatten(base_job.config.to_dict()).keys() - set(map(key_of, base_job.overrides))
         default = sweep.parse([line for line in sweep.config.search.space if key_of(line) in open_keys])
         space = from_user if from_user.ranges else Space(default)

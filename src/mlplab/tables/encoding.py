@@ -16,8 +16,7 @@ from mlplab.tables.cells import NO_NUMBER, as_text, bad_cell, tidy, without_word
 from mlplab.tables.names import listed, match_names
 from mlplab.tables.notation import Candidates, Notation
 from mlplab.tables.options import SPREADSHEET, setting
-from mlplab.tables.schema import Column, Kind, Schema, Series
-from mlplab.tables.windows import lagged
+from mlplab.tables.schema import Column, Kind, Schema
 
 UNSEEN = -1.0
 
@@ -34,11 +33,8 @@ class Encoded:
 def encode_inputs(schema: Schema, frame: pl.DataFrame, notation: Notation | None = None) -> Encoded:
     """Encode each cell as a number, a category code (one past the last if unknown), 0 or 1, or days since 1970."""
     notation = notation or Notation()
-    if schema.series and not match_names([schema.inputs[0].name], frame.columns):
-        values, outside = _windows(schema, schema.series, frame, notation)
-    else:
-        values = _encode_with_infinities(schema.inputs, frame, notation)
-        outside = count_outside(schema.inputs, values)
+    values = encode_with_infinities(schema.inputs, frame, notation)
+    outside = count_outside(schema.inputs, values)
     notation.rows_before += frame.height
     unknown = {}
     values[np.isinf(values)] = np.nan
@@ -92,12 +88,12 @@ def select(frame: pl.DataFrame, columns: Sequence[Column]) -> list[pl.Series]:
 
 def encode_columns(columns: Sequence[Column], frame: pl.DataFrame, notation: Notation) -> np.ndarray:
     """Encode the columns, with `UNSEEN` for unknown categories and NaN for infinities."""
-    values = _encode_with_infinities(columns, frame, notation)
+    values = encode_with_infinities(columns, frame, notation)
     values[np.isinf(values)] = np.nan
     return values
 
 
-def _encode_with_infinities(columns: Sequence[Column], frame: pl.DataFrame, notation: Notation) -> np.ndarray:
+def encode_with_infinities(columns: Sequence[Column], frame: pl.DataFrame, notation: Notation) -> np.ndarray:
     values = np.empty((len(columns), frame.height)).T  # each column is contiguous
     given = select(frame, columns)
 
@@ -191,24 +187,6 @@ def _date_columns(given: Cells, notation: Notation) -> Iterator[tuple[Column, pl
             unresolved.append((column, text, notation.parse_candidates(column, text)))
     for column, text, found in unresolved:
         yield column, _days(column, text, found, notation)
-
-
-def _windows(
-    schema: Schema, series: Series, frame: pl.DataFrame, notation: Notation
-) -> tuple[np.ndarray, dict[str, int]]:
-    """Build each row's lags from rows that hold the series itself, and count its infinite values."""
-    if series.time and match_names([series.time.name], frame.columns):
-        times = encode_columns([series.time], frame, notation)[:, 0]
-        reached = np.fmax.accumulate(np.append(notation.latest_time, times))
-        if (early := times < reached[:-1]).any():
-            problem = "is earlier than a row above it. Sort the rows, the oldest first."
-            raise bad_cell(select(frame, [series.time])[0], pl.Series(early), notation.rows_before, problem)
-        notation.latest_time = reached[-1]
-    notation.sniff_decimal(frame)
-    read = _encode_with_infinities(schema.targets, frame, notation)
-    values = np.where(np.isinf(read), np.nan, read)[:, 0]
-    windows, notation.history = lagged(values, len(schema.inputs), notation.history)
-    return windows, count_outside(schema.targets, read)
 
 
 def _number_text(column: Column, cells: pl.Series) -> pl.Series:

@@ -4,8 +4,12 @@ import re
 import unicodedata
 from collections import Counter
 from collections.abc import Iterable, Sequence
+from typing import TYPE_CHECKING
 
 from mlplab.errors import UserError, did_you_mean
+
+if TYPE_CHECKING:
+    import polars as pl
 
 
 def loose(name: str) -> str:
@@ -63,3 +67,9 @@ def distinct_names(header: Sequence[str]) -> list[str]:
 
 def unnamed(position: int) -> str:
     return f"column_{position}"
+
+
+def renamed_beside(taken: list[str], columns: list["pl.Series"]) -> list["pl.Series"]:
+    """Add the suffix _2 to the columns whose names are taken."""
+    names = distinct_names([*taken, *(cells.name for cells in columns)])[len(taken) :]
+    return [cells.alias(name) for cells, name in zip(columns, names, strict=True)]

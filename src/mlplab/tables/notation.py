@@ -25,8 +25,6 @@ class Notation:
     decimals: dict[str, str] = field(default_factory=dict)  # by column, the mark that was used
     formats: dict[str, str] = field(default_factory=dict)
     first_years: dict[str, int] = field(default_factory=dict)
-    history: np.ndarray | None = None  # a series' last values, for the next chunk's lags
-    latest_time: float = -np.inf
 
     def remember(self, column: Column, values: np.ndarray) -> Column:
         """Store this file's formats in the column, for later files that are too short to show their own."""

@@ -61,7 +61,11 @@ def read_rows(path: str | Path, schema: Schema, options: ReadOptions = AUTOMATIC
     """Yield chunks of rows for a trained model. Without a header, columns are named by their position."""
     path, names = Path(path).expanduser(), None
     categories = [category for column in (*schema.inputs, *schema.targets) for category in column.categories]
-    for layout, chunk in _read(path, options, [column.name for column in schema.inputs], categories):
+    expected = [column.name for column in schema.inputs]
+    if series := schema.series:
+        categories += [category for column in series.others for category in column.categories]
+        expected += [column.name for column in (*schema.targets, *series.others, *filter(None, [series.time]))]
+    for layout, chunk in _read(path, options, expected, categories):
         if not layout.has_header:
             names = names or _names_by_position(path, schema, chunk)
             chunk = chunk[:, : len(names)]

@@ -50,14 +50,41 @@ class Image:
 
 
 @dataclass(frozen=True)
+class Step:
+    """The time between two values of a series."""
+
+    unit: Literal["rows", "numbers", "days", "weekdays", "months"] = "rows"
+    size: float = 1
+    weekdays: str = "1111111"  # from Monday, those that count
+
+
+@dataclass(frozen=True)
 class Series:
-    """Inputs that are the target's lags, the latest first. Rows are in the order of `time`, if it is known."""
+    """Inputs that are a window of a series, in the order of `windows.window_columns`."""
 
     time: Column | None = None
+    group: str | None = None
+    step: Step = Step()
+    window: int = 0  # of the target's values; 0 in format 1, whose inputs are all lags, with their blanks filled
+    horizon: int = 1
+    season: int = 1
+    recent: int = 0  # the window of the other columns
+    known: tuple[Column, ...] = ()  # in advance
+    past: tuple[Column, ...] = ()
+    constant: tuple[Column, ...] = ()
+    calendar: bool = False  # whether the time of the first forecast step is an input
+    usual_size: float = 1.0  # of the values, for a window of zeros
+    drops_spikes: bool = False
+
+    @property
+    def others(self) -> tuple[Column, ...]:
+        return (*self.known, *self.past, *self.constant)
 
     @classmethod
     def from_json(cls, stored: Mapping[str, Any]) -> Self:
-        return cls(Column.from_json(stored["time"]) if stored["time"] else None)
+        columns = {role: tuple(map(Column.from_json, stored.get(role, ()))) for role in ("known", "past", "constant")}
+        time = Column.from_json(stored["time"]) if stored["time"] else None
+        return cls(**{**stored, **columns, "time": time, "step": Step(**stored.get("step", {}))})
 
 
 @dataclass(frozen=True)
@@ -69,6 +96,11 @@ class Schema:
     series: Series | None = None
     weight: Column | None = None  # how much each row counts in the loss and the scores
     exposure: Column | None = None  # the targets are amounts for each unit of this, which also weighs the rows
+
+    @property
+    def is_forecast(self) -> bool:
+        """Whether it describes a forecaster's windows. A series of format 1 is a plain regression on its lags."""
+        return bool(self.series and self.series.window)
 
     @property
     def is_weighted(self) -> bool:

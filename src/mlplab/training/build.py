@@ -16,6 +16,7 @@ from mlplab.config.schema import Config, DatasetConfig, SpeedConfig
 from mlplab.data.base import DataModule
 from mlplab.data.folds import Fold
 from mlplab.errors import UserError
+from mlplab.nn.forecast_head import ForecastHead
 from mlplab.nn.loss_wrappers import build_loss
 from mlplab.nn.metrics import Metrics
 from mlplab.nn.model import Part
@@ -100,6 +101,8 @@ def build_module(configs: Sequence[Config], datamodules: Sequence[DataModule]) -
         settings |= {"seed": [each.seed for each in configs], "lr_factors": [rate / max(rates) for rate in rates]}
     with blamed_on("model or loss"):
         module = _module_class(config.speed)(data.rows.schema, **settings)
+    if data.schema.is_forecast != isinstance(module.ensemble.members[0].head, ForecastHead):
+        raise UserError(f"dataset=series needs head=forecast, not head={config.groups.get('head')}. Leave it out.")
     check_saveable(module.ensemble.blueprint)
     if earlier:
         start_from(earlier, module, datamodules, config)

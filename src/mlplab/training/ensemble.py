@@ -131,6 +131,8 @@ class Ensemble:
 
     def preprocess(self, raw: Tensor, targets: Tensor | None = None, weights: Tensor | None = None) -> Batch:
         """Turn raw rows, their class codes or values, and any weights into a batch."""
+        if self.blueprint.schema.is_forecast:
+            raise UserError(f"A forecaster cuts its own windows. {USE_DATAMODULE}")
         columns = len(self.blueprint.schema.targets)
         targets = torch.zeros(len(raw), columns) if targets is None else targets.reshape(len(raw), columns)
         if weights is not None and not self.blueprint.schema.is_weighted:

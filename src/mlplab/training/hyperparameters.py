@@ -16,14 +16,16 @@ from torch.optim import Optimizer, lr_scheduler
 
 from mlplab.errors import UserError
 from mlplab.nn import losses, metrics, regression_losses, table_losses
-from mlplab.nn.forecasting import Forecaster, WindowScaler
+from mlplab.nn.forecast_head import ForecastHead
 from mlplab.nn.heads import MulticlassHead, RegressionHead, default_head
+from mlplab.nn.horizon_mlp import HorizonMLP
 from mlplab.nn.metrics import Metrics
 from mlplab.nn.mlp import MLP
 from mlplab.nn.model import Part
 from mlplab.nn.scaling import Scaler
 from mlplab.nn.table_features import TableFeatures
 from mlplab.nn.table_mlp import TableMLP
+from mlplab.nn.window_features import WindowFeatures
 from mlplab.runs import registry
 from mlplab.tables.schema import Schema
 from mlplab.training import schedules
@@ -41,9 +43,11 @@ _TRAINING_PARTS: dict[str, Callable[..., Any]] = {
 
 
 def default_parts(schema: Schema) -> dict[str, Part]:
-    if schema.series:
-        preprocessor, network = Part(WindowScaler), Part(Forecaster, {"hidden": [128, 128], "activation": "silu"})
-    elif schema.file_columns:
+    optimizer = Part(torch.optim.Adam, {"lr": 1e-3})
+    if schema.is_forecast:
+        parts = {"preprocessor": Part(WindowFeatures), "network": Part(HorizonMLP, {"hidden": [256, 256]})}
+        return parts | {"head": Part(ForecastHead), "loss": Part(regression_losses.Quantile), "optimizer": optimizer}
+    if schema.file_columns:
         preprocessor = Part(TableFeatures, {"extrapolate": True})
         network = Part(TableMLP, {"hidden": [256, 256], "init": "he"})
     else:
@@ -55,13 +59,14 @@ def default_parts(schema: Schema) -> dict[str, Part]:
         "network": network,
         "head": Part(head),
         "loss": Part(by_head.get(head, losses.BinaryCrossEntropy)),
-        "optimizer": Part(torch.optim.Adam, {"lr": 1e-3}),
+        "optimizer": optimizer,
     }
 
 
 def default_metrics(schema: Schema) -> Metrics:
     names = ("accuracy", "precision", "recall", "f1", "auroc", "average_precision", "log_loss")
-    return {name: getattr(metrics, name) for name in (names if schema.classes else ("rmse", "mae", "r2"))}
+    errors = ("mase", "smape") * schema.is_forecast + ("rmse", "mae", "r2")
+    return {name: getattr(metrics, name) for name in (names if schema.classes else errors)}
 
 
 def as_part(given: PartLike, keyword: str, code: Code) -> Part:

@@ -19,7 +19,7 @@ from mlplab.data.folds import Augment, Batch
 from mlplab.data.loaders import EvalLoader, TrainLoader, training_progress
 from mlplab.data.seeding import derive_seed, seed_globally
 from mlplab.errors import UserError, suggest
-from mlplab.nn.loss_wrappers import head_for
+from mlplab.nn.loss_wrappers import head_for, split_weights
 from mlplab.nn.metrics import Metrics, score
 from mlplab.nn.model import Blueprint, Model, average
 from mlplab.nn.network_ensemble import MLPEnsemble, weighted
@@ -278,7 +278,12 @@ class MLPModule(LightningModule):
 
     def predict_step(self, batch: Batch, batch_idx: int) -> Tensor:
         """Return probabilities, or values in the targets' own units."""
-        return self._mean_values(self._evaluate(batch, self.trainer.predict_dataloaders)[0])
+        (outputs, targets), head = (
+            self._evaluate(batch, self.trainer.predict_dataloaders),
+            self.ensemble.members[0].head,
+        )
+        encoded, _ = split_weights(targets[0].cpu(), head, self.is_weighted)
+        return head.for_targets(self._mean_values(outputs), head.decode(encoded))
 
     def _mean_values(self, outputs: Tensor) -> Tensor:
         return average([member.head(own) for member, own in zip(self.ensemble.members, outputs.cpu(), strict=True)])

@@ -20,8 +20,8 @@ from mlplab.interrupts import Interrupted
 from mlplab.nn.model import Part
 from mlplab.nn.network_ensemble import TableEnsemble
 from mlplab.nn.stack import State
-from mlplab.training.build import build_module, build_trainer, choose_route
-from mlplab.training.callbacks import EpochProgressBar, StopAt
+from mlplab.training.build import build_module
+from mlplab.training.callbacks import StopAt
 from mlplab.training.callbacks.base import callbacks_of
 from mlplab.training.callbacks.best_weights import BestWeights
 from mlplab.training.checkpoints import read_checkpoint, write_checkpoint
@@ -30,6 +30,7 @@ from mlplab.training.hardware import Hardware
 from mlplab.training.job import Job
 from mlplab.training.module import MLPModule
 from mlplab.training.recorder import Recorder, RunRecord
+from mlplab.training.refitting import fit_further
 from mlplab.training.threads import using_threads
 from mlplab.training.weighting import Candidate, candidates_of
 
@@ -157,11 +158,7 @@ class Rounds:
 
     def _trained_states(self, job: Job, module: MLPModule) -> list[State] | None:
         best, stop = BestWeights("val/loss"), StopAt(deadline=deadline_of(job) if job.config.rounds is None else None)
-        shows_bar = job.config.trainer.to_dict().get("enable_progress_bar", True)
-        callbacks: list[Callback] = [best, stop, *([EpochProgressBar()] if shows_bar else [])]
-        trainer = build_trainer(job, callbacks, self.hardware, validates=True)
-        choose_route(job.config, module, trainer, self.data)
-        trainer.fit(module, datamodule=self.data)
+        fit_further(job, module, self.data, self.hardware, [best, stop], validates=True)
         return None if stop.epochs else [state.weights for state in best.states]
 
 

@@ -7,6 +7,7 @@ import torch
 from torch import Tensor
 
 from mlplab.data.folds import Fold
+from mlplab.nn.forecast_head import ForecastHead
 from mlplab.nn.heads import RegressionHead
 from mlplab.nn.model import Model, in_chunks
 
@@ -18,6 +19,11 @@ COMPARED_ROWS = 1000  # on which the members' disagreement is measured
 def summarise(model: Model, folds: Sequence[Fold], val_outputs: Sequence[Tensor] | None = None) -> None:
     """Give the model its `summary` and, for a regression with held-out rows, its `intervals`."""
     rows = folds[-1].train.rows
+    if isinstance(model.head, ForecastHead):
+        if len(held_out := folds[0].val):
+            values = in_chunks(lambda own: model(rows.inputs[own]), held_out.indices)
+            model.add_bands().fit(values, held_out.raw_targets()[:, : model.head.horizon])
+        return
     fitting = np.union1d(folds[-1].train.indices, folds[-1].val.indices)
     model.add_summary().fit(rows.inputs.numpy(), fitting)
     if isinstance(model.head, RegressionHead) and any(len(fold.val) for fold in folds):

@@ -5,6 +5,7 @@ from collections.abc import Callable, Sequence
 from lightning.pytorch import Callback
 
 from mlplab.allocator import reusing_memory
+from mlplab.data.series.datamodule import Series
 from mlplab.interrupts import raising_interrupts
 from mlplab.runs.result import RunResult
 from mlplab.training.build import build_module, build_trainer
@@ -12,6 +13,7 @@ from mlplab.training.callbacks.build import build_callbacks
 from mlplab.training.datamodules import build_datamodules
 from mlplab.training.evaluation import BestModel
 from mlplab.training.finishing import finish_model
+from mlplab.training.forecasting import finish_forecaster
 from mlplab.training.hardware import choose_hardware
 from mlplab.training.job import Job
 from mlplab.training.recorder import Recorder
@@ -45,9 +47,11 @@ def train(
             for run in recorder.converged_runs():
                 result = run.result
                 best = BestModel.of(module, {at: recorder.member_states[at].weights for at in run.members}, folds)
-                more = train_rounds(recorder, run, best)
-                if more or module.has_networks:
-                    best, result.networks = weigh(best, [*candidates_of(best), *more])
-                finish_model(best, run.job.config, datamodules[run.number], run.job.folder, result)
+                if isinstance(own_data := datamodules[run.number], Series):
+                    finish_forecaster(best, run.job, own_data, hardware, result)
+                else:
+                    if (more := train_rounds(recorder, run, best)) or module.has_networks:
+                        best, result.networks = weigh(best, [*candidates_of(best), *more])
+                    finish_model(best, run.job.config, own_data, run.job.folder, result)
                 recorder.finish(run, best)
     return [run.result for run in recorder.runs]

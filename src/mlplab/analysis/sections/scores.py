@@ -32,3 +32,11 @@ def scores(run: TrainedRun) -> list[Block]:
         ),
         *left_out,
     ]
+
+
+def backtest(run: TrainedRun) -> list[Block]:
+    result, table = run.result, score_table(run.result)
+    said = "This run has no test steps."
+    if result.test:
+        said = f"The backtest scores {result.scored_rows['test']:,} forecasts of steps later than its training."
+    return [f"{said} {few_rows_sentence(result)}".strip(), *([table] if table.rows else [])]

@@ -1,4 +1,4 @@
-"""One column of the user's table, forecast a step ahead from a sliding window of its past."""
+"""The rows of a series run of format 1: each value beside its lags, with every row counted as a step."""
 
 from pathlib import Path
 from typing import Any
@@ -7,40 +7,32 @@ import numpy as np
 import polars as pl
 import torch
 
+from mlplab.data.series.backtest import LAST_VALUE
+from mlplab.data.series.reading import only_date, read_target
 from mlplab.data.table.files import MIN_ROWS, FileDataModule, FileRows, named_column, read_times, usable_rows
 from mlplab.errors import UserError
 from mlplab.nn.forecasting import WindowScaler
 from mlplab.nn.heads import Outcome
 from mlplab.nn.model import Part
 from mlplab.tables import limits
-from mlplab.tables.dates import has_newer_form
 from mlplab.tables.description import Line
-from mlplab.tables.encoding import encode_targets
-from mlplab.tables.kinds import as_date, as_number
-from mlplab.tables.labelled import find_targets
-from mlplab.tables.names import listed
-from mlplab.tables.notation import Notation
-from mlplab.tables.numbers import plain_numbers
 from mlplab.tables.schema import Column, Schema, numeric_columns
 from mlplab.tables.schema import Series as SeriesSchema
-from mlplab.tables.windows import lagged
-
-BASELINE = "repeat last value"
 
 
-class Series(FileDataModule):
+class Lags(FileDataModule):
     def __init__(self, *file_and_target: Any, window: int = 24, **settings: Any) -> None:
         super().__init__(*file_and_target, **settings)
         self.window = window
 
     def load(self) -> FileRows:
         frame = self.read()
-        target, values = self._read_target(frame)
-        name = named_column(self.time, frame, "dataset.time") or self._only_date(frame)
+        target, values = read_target(frame, self.targets, self.options)
+        name = named_column(self.time, frame, "dataset.time") or only_date(frame, self.options, format_1=True)
         time, times = (None, np.arange(float(frame.height))) if name is None else read_times(frame[name], self.options)
         order = _oldest_first(times)
         limits.check_size(Path(self.path or ""), len(order), self.window)
-        windows = lagged(values[order], self.window)[0]
+        windows = _lagged(values[order], self.window)
 
         kept, left_out = usable_rows(values[:, None], times)
         usable = np.isin(order, kept) & ~np.isnan(windows[:, -1])
@@ -61,30 +53,18 @@ class Series(FileDataModule):
             lines=[self.file_line(frame), task, _order_line(time, times[order]), *left_out],
         )
 
-    def _read_target(self, frame: pl.DataFrame) -> tuple[Column, np.ndarray]:
-        name, *others = find_targets(self.targets, frame.columns)
-        if others or (column := as_number(frame[name])) is None:
-            raise UserError("dataset=series forecasts one column of numbers. Name one, or use dataset=table.")
-        notation = Notation(self.options)
-        values = encode_targets(Schema((), (column,)), frame, notation)[:, 0]
-        return notation.remember(column, values), values
-
-    def _only_date(self, frame: pl.DataFrame) -> str | None:
-        """Find the only date column. It orders the rows by default, since a file may list its newest row first."""
-        others = (cells for cells in frame.head(1000) if plain_numbers(cells) is None and not cells.dtype.is_nested())
-        dates = [cells.name for cells in others if as_date(cells, self.options)]
-        days = [name for name in dates if not has_newer_form(frame[name])]
-        dates = days if days or self.format_1 else dates  # a day before its quarter
-        if len(dates) > 1:
-            raise UserError(f"Name the column that orders the rows with dataset.time: one of {listed(dates)}.")
-        return dates[0] if dates else None
-
     def preprocessor(self) -> Part:
         return Part(WindowScaler)
 
     def references(self, test: Outcome) -> dict[str, Outcome]:
         last = self.rows.inputs[self.test_rows, :1]
-        return {BASELINE: Outcome(last, last, test.targets)}
+        return {LAST_VALUE: Outcome(last, last, test.targets)}
+
+
+def _lagged(values: np.ndarray, window: int) -> np.ndarray:
+    """Return each value's lags, the latest first. A blank takes the value before it."""
+    past = pl.Series(np.append(np.full(window, np.nan), values), nan_to_null=True).forward_fill().to_numpy()
+    return np.lib.stride_tricks.sliding_window_view(past, window)[:-1, ::-1].copy()
 
 
 def _oldest_first(times: np.ndarray) -> np.ndarray:

@@ -1,0 +1,2 @@
+_target_: mlplab.nn.forecast_head.ForecastHead
+task: regression

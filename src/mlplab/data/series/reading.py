@@ -1,0 +1,143 @@
+"""From a long table to a panel: which column orders the rows, the step, and what the other columns are."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+import polars as pl
+
+from mlplab.data.table.files import named_column, read_times
+from mlplab.errors import UserError
+from mlplab.tables import zones
+from mlplab.tables.dates import has_newer_form
+from mlplab.tables.description import Line, left_out
+from mlplab.tables.encoding import encode_columns, encode_targets
+from mlplab.tables.kinds import Unused, are_compact_dates, as_date, as_number
+from mlplab.tables.labelled import Choices, find_targets, label_table, narrow_vocabularies
+from mlplab.tables.names import find_columns, listed
+from mlplab.tables.notation import Notation
+from mlplab.tables.numbers import plain_numbers
+from mlplab.tables.options import ReadOptions
+from mlplab.tables.panel import Panel, arrange, number_series
+from mlplab.tables.schema import Column, Schema, Series, Step
+from mlplab.tables.steps import infer_step
+
+MAX_CATEGORIES, MAX_OTHERS = 30, 50
+SAMPLE_ROWS = 200_000  # from which the step is inferred
+
+
+@dataclass(frozen=True)
+class SeriesChoices:
+    targets: tuple[str, ...]
+    time: str | None
+    group: str | None
+    known: tuple[str, ...]
+    drop: tuple[str, ...]
+    categories: tuple[str, ...]
+    by_row: bool  # each row is a step, whatever its time
+    uses_others: bool
+
+
+def read_panel(frame: pl.DataFrame, choices: SeriesChoices, options: ReadOptions) -> tuple[Column, Panel, list[Line]]:
+    target, values = read_target(frame, choices.targets, options)
+    group = named_column(choices.group, frame, "dataset.group")
+    time = named_column(choices.time, frame, "dataset.time")
+    time = time or only_date(frame.drop(target.name, *filter(None, [group])), options)
+    if len({target.name, group or 0, time or 1}) < 3:
+        raise UserError("dataset.target, dataset.group and dataset.time must be three different columns.")
+    names, owners = number_series(frame, group)
+    series, times = Series(group=group), None
+    if time is not None:
+        series, times = _with_times(series, frame[time], owners, choices.by_row, options)
+    others, lines = np.empty((frame.height, 0)), list[Line]()
+    if choices.uses_others:
+        series, others, lines = _with_others(series, frame, target.name, owners, choices, options)
+    untimed = 0 if times is None else int(np.isnan(times).sum())
+    lines += [("left out", f"rows with no time: {untimed:,}")] if untimed else []
+    return target, arrange(series, frame, (names, owners), times, values, others), lines
+
+
+def read_target(frame: pl.DataFrame, wanted: tuple[str, ...], options: ReadOptions) -> tuple[Column, np.ndarray]:
+    name, *others = find_targets(wanted, frame.columns)
+    if others or (column := as_number(frame[name])) is None:
+        raise UserError("dataset=series forecasts one column of numbers. Name one, or use dataset=table.")
+    notation = Notation(options)
+    values = encode_targets(Schema((), (column,)), frame, notation)[:, 0]
+    return notation.remember(column, values), values
+
+
+def only_date(frame: pl.DataFrame, options: ReadOptions, format_1: bool = False) -> str | None:
+    """Find the only date column. It orders the rows by default, since a file may list its newest row first."""
+    flat = [cells for cells in frame.head(1000) if not cells.dtype.is_nested()]
+    others = [cells for cells in flat if plain_numbers(cells) is None or (not format_1 and are_compact_dates(cells))]
+    dates = [cells.name for cells in others if as_date(cells, options)]
+    days = [name for name in dates if not has_newer_form(frame[name])]
+    dates = days if days or format_1 else dates  # a day before its quarter
+    if len(dates) > 1:
+        raise UserError(f"Name the column that orders the rows with dataset.time: one of {listed(dates)}.")
+    return dates[0] if dates else None
+
+
+def _with_times(
+    series: Series, cells: pl.Series, owners: np.ndarray, by_row: bool, options: ReadOptions
+) -> tuple[Series, np.ndarray]:
+    time, times = read_times(cells, options)
+    if np.isnan(times).all():
+        raise UserError(f"dataset.time={cells.name} is blank in every row. Choose another column.")
+    step = Step() if by_row else _step_of(times, owners, time)
+    if time.kind == "date" and zones.offsets(cells.head(1000)) is not None:
+        # Days follow the local clock. Hours stay in UTC, which has no gap in spring and no repeat in autumn.
+        is_local = step.unit != "days" or step.size > 0.9
+        time = replace(time, zone=zones.infer_zone(cells, options) if is_local else "UTC")
+        times = encode_columns([time], cells.to_frame(), Notation(options))[:, 0]
+        step = Step() if by_row else _step_of(times, owners, time)
+    return replace(series, time=time, step=step), times
+
+
+def _step_of(times: np.ndarray, owners: np.ndarray, time: Column) -> Step:
+    enough = np.bincount(owners).cumsum().searchsorted(SAMPLE_ROWS)
+    rows = np.flatnonzero((owners <= enough) & ~np.isnan(times))
+    rows = rows[np.lexsort([times[rows], owners[rows]])]
+    gaps = np.diff(times[rows])[np.diff(owners[rows]) == 0]
+    return infer_step(times[~np.isnan(times)], gaps[gaps > 0], time.kind == "date")
+
+
+def _with_others(
+    series: Series, frame: pl.DataFrame, target: str, owners: np.ndarray, choices: SeriesChoices, options: ReadOptions
+) -> tuple[Series, np.ndarray, list[Line]]:
+    """Sort the other columns into known, past and constant ones, and encode them in that order."""
+    known = find_columns(choices.known, frame.columns, "dataset.known")
+    taken = {target, series.group, series.time.name if series.time else None}
+    if clash := taken.intersection(known):
+        raise UserError(f"dataset.known cannot name {clash.pop()}, which is the target, the group or the time.")
+    dropped = find_columns(choices.drop, frame.columns, "dataset.drop")
+    categories = find_columns(choices.categories, frame.columns, "dataset.categories")
+    rest = [name for name in frame.columns if name not in taken and name not in dropped]
+    if not rest:
+        return series, np.empty((frame.height, 0)), []
+    kinds = Choices((target,), "regression", kinds={"category": tuple(name for name in categories if name in rest)})
+    table = label_table(frame.select(target, *rest), kinds, options)
+    schema = narrow_vocabularies(table.schema, table.inputs, np.arange(frame.height), MAX_CATEGORIES)
+
+    roles: dict[str, list[int]] = {"known": [], "past": [], "constant": []}
+    unused = list(table.unused)
+    for at, column in enumerate(schema.inputs):
+        if column.kind in ("date", "text"):
+            unused.append(Unused(column.name, column.kind, "a forecast takes numbers and categories"))
+        elif column.name in known:
+            roles["known"].append(at)
+        else:
+            roles["constant" if _is_constant(table.inputs[:, at], owners) else "past"].append(at)
+    if unusable := left_out(own for own in unused if own.name in known and own.kind != "constant"):
+        raise UserError(f"dataset.known cannot use {unusable[0]}. Leave it out.")
+    if len(order := [at for own in roles.values() for at in own]) > MAX_OTHERS:
+        raise UserError(f"A forecast takes {MAX_OTHERS} other columns, not {len(order):,}. Use dataset.drop.")
+    columns = {role: tuple(schema.inputs[at] for at in own) for role, own in roles.items()}
+    lines = [(role, listed((column.name for column in own), 12)) for role, own in columns.items() if own]
+    series = replace(series, known=columns["known"], past=columns["past"], constant=columns["constant"])
+    return series, table.inputs[:, order], lines + [("left out", text) for text in left_out(unused)]
+
+
+def _is_constant(values: np.ndarray, owners: np.ndarray) -> bool:
+    filled, some = ~np.isnan(values), np.zeros(owners.max() + 1)
+    some[owners[filled]] = values[filled]
+    return bool(owners.any() and (some[owners] == values)[filled].all())
