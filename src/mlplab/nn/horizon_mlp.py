@@ -14,7 +14,7 @@ MESSAGE, DECODER_UNITS = 4, 16
 
 
 class HorizonMLP(MLP):
-    """An MLP on the window, a linear shortcut from its lags, and a small decoder that all the steps share.
+    """An MLP on the window, and a small decoder with a linear shortcut, which all the steps share.
 
     The decoder gets a step's own features and a short message from the MLP, so what holds for one step is learned for
     all. Untrained, it repeats the window's level.
@@ -26,14 +26,13 @@ class HorizonMLP(MLP):
         if not (schema.series and schema.is_forecast):
             raise UserError("model=forecaster needs the windows of dataset=series. Use model=mlp with this dataset.")
         whole, each = feature_widths(schema.series)
-        self.whole, self.window, self.horizon = whole, schema.series.window, schema.series.horizon
+        self.whole, self.horizon = whole, schema.series.horizon
         self.quantiles = outputs // self.horizon
         super().__init__(whole, outputs + MESSAGE * self.horizon, **settings)
-        self.shortcut = nn.Linear(self.window, self.horizon, bias=False)
         self.step_shortcut = nn.Linear(each, 1, bias=False)
         self.decoder = nn.Linear(each + MESSAGE, DECODER_UNITS)
         self.decoder_output = nn.Linear(DECODER_UNITS, self.quantiles)
-        for layer in (self.output, self.shortcut, self.step_shortcut, self.decoder_output):
+        for layer in (self.output, self.step_shortcut, self.decoder_output):
             nn.init.zeros_(layer.weight)
         nn.init.zeros_(self.output.bias)
         with torch.no_grad():
@@ -46,5 +45,5 @@ class HorizonMLP(MLP):
             self.output(self.hidden(whole)).unflatten(1, (self.horizon, -1)).split([self.quantiles, MESSAGE], 2)
         )
         decoded = self.decoder_output(self.decoder(torch.cat([steps.to(message.dtype), message], 2)).relu())
-        straight = self.shortcut(whole[:, : self.window])[..., None] + 4 * self.step_shortcut(steps)
+        straight = 4 * self.step_shortcut(steps)
         return (own + decoded + straight).to(features.dtype).mT.flatten(1)

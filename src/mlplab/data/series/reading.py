@@ -105,12 +105,12 @@ def _with_others(
     series: Series, frame: pl.DataFrame, target: str, owners: np.ndarray, choices: SeriesChoices, options: ReadOptions
 ) -> tuple[Series, np.ndarray, list[Line]]:
     """Sort the other columns into known, past and constant ones, and encode them in that order."""
-    known = find_columns(choices.known, frame.columns, "dataset.known")
+    known = find_columns(_named(choices.known, frame), frame.columns, "dataset.known")
     taken = {target, series.group, series.time.name if series.time else None}
     if clash := taken.intersection(known):
         raise UserError(f"dataset.known cannot name {clash.pop()}, which is the target, the group or the time.")
-    dropped = find_columns(choices.drop, frame.columns, "dataset.drop")
-    categories = find_columns(choices.categories, frame.columns, "dataset.categories")
+    dropped = find_columns(_named(choices.drop, frame), frame.columns, "dataset.drop")
+    categories = find_columns(_named(choices.categories, frame), frame.columns, "dataset.categories")
     rest = [name for name in frame.columns if name not in taken and name not in dropped]
     if not rest:
         return series, np.empty((frame.height, 0)), []
@@ -135,6 +135,10 @@ def _with_others(
     lines = [(role, listed((column.name for column in own), 12)) for role, own in columns.items() if own]
     series = replace(series, known=columns["known"], past=columns["past"], constant=columns["constant"])
     return series, table.inputs[:, order], lines + [("left out", text) for text in left_out(unused)]
+
+
+def _named(names: tuple[str, ...], frame: pl.DataFrame) -> list[str]:
+    return [name for name in names if name != "null" or name in frame.columns]
 
 
 def _is_constant(values: np.ndarray, owners: np.ndarray) -> bool:
