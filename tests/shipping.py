@@ -18,7 +18,14 @@ RECIPES = {
     "markup": (*TABLE, "dataset.target=tier", "dataset.drop=[spend,calls,churn,town,joined]", *PLAIN),
     "multilabel": (*TABLE, "dataset.target=[churn,member]", "dataset.drop=[town,joined,tier,plan]", *PLAIN),
     "outputs": (*TABLE, "dataset.target=[spend,calls]", "dataset.drop=[town,joined]", *PLAIN),
-    "series": ("dataset=series", "dataset.path=series.csv", "dataset.target=level", "dataset.window=4", *QUICK),
+    "series": (
+        "dataset=series",
+        "dataset.path=series.csv",
+        "dataset.target=level",
+        "dataset.window=4",
+        "folds=1",
+        *QUICK,
+    ),
     "iris": ("dataset=iris", "trainer.max_epochs=10"),
     "digits": ("dataset=digits", "trainer.max_epochs=10"),
 }

@@ -32,6 +32,7 @@ TABLE_TARGETS = {
     "multilabel": ["churn", "member"],
     "regression": ["spend"],
 }
+COUNTS = ("poisson", "tweedie")
 OWN_DATASET = {"table": "table", "forecaster": "series"}  # of the models that need one
 
 
@@ -97,7 +98,11 @@ def draw(seed):
     fitting_tasks = [task, *["multiclass"] * (task == "binary")]
     maybe("task", options("task"), fitting_tasks.__contains__, 0.4)
     task = chosen.get("task", task)
-    maybe("loss", options("loss"), lambda name: task in settings("loss", name)["tasks"], 1 if "task" in chosen else 0.6)
+    # The made-up targets can be negative, which the losses for counts refuse.
+    fitting_losses = [
+        name for name in options("loss") if task in settings("loss", name)["tasks"] and name not in COUNTS
+    ]
+    maybe("loss", options("loss"), fitting_losses.__contains__, 1 if "task" in chosen else 0.6)
     maybe("model", options("model"), lambda name: OWN_DATASET.get(name, dataset) == dataset, 0.5)
     maybe("model.hidden", ["[]", 8, "[16,8]", "[5,5,5]"], chance=1)
     maybe("model.norm", ["none", *NORMS])
@@ -173,14 +178,16 @@ def test_a_config_works_throughout_or_is_refused_at_once(tmp_path, seed):
 
     data = build_datamodule(load_config(RunFolder(run)).dataset)
     schema = data.rows.schema
-    tested = data.test_rows + (len(schema.inputs) if schema.series else 0)  # a series' first window has no target
+    held_out = pl.read_csv(run / "predictions.csv", infer_schema=False).filter(split="test")
+    tested = held_out["row"].cast(int).to_numpy()
     if drawn.dataset not in ("table", "series"):
         rows = raw_rows(data)
     rows.write_csv(tmp_path / "given.csv")
     mlplab("predict", run, "given.csv", "-o", "predicted.csv", **where).ok()
     predicted = pl.read_csv(tmp_path / "predicted.csv", infer_schema=False)[tested]
     truth = rows[tested].select(target.name for target in schema.targets).to_numpy()
-    check_scores(record(run)["test"], schema, truth, predicted)
+    # A forecaster has gone on to learn from its test rows.
+    check_scores(record(run)["test"], schema, truth, held_out.select("prediction") if schema.series else predicted)
 
     assert mlplab("report", run, **where).ok().err == ""
     assert (run / "report.html").stat().st_size
@@ -188,7 +195,7 @@ def test_a_config_works_throughout_or_is_refused_at_once(tmp_path, seed):
     mlplab("export", run, "-o", "model.onnx", **where).ok()
     answers = onnxruntime.InferenceSession(tmp_path / "model.onnx").run(None, onnx_inputs(schema, rows))
     values = predicted.select("^probability.*$" if schema.classes else "^prediction.*$").to_numpy().astype(float)
-    scale = 1 if schema.classes else data.rows.targets.std(0).numpy()
-    assert np.abs((answers[-1][tested].reshape(values.shape) - values) / scale).max() < 1e-4
+    scale = 1 if schema.classes else data.rows.targets[:, : len(schema.targets)].std(0).numpy()
+    assert np.abs((answers[bool(schema.classes)][tested].reshape(values.shape) - values) / scale).max() < 1e-4
     if schema.classes:
         assert answers[0][tested].ravel().tolist() == predicted.select("^prediction.*$").to_numpy().ravel().tolist()

@@ -53,6 +53,22 @@ def houses(random: np.random.Generator, count: int) -> pl.DataFrame:
     )
 
 
+def stores(random: np.random.Generator, count: int, weeks: int, ahead: int) -> pl.DataFrame:
+    """Weekly sales with a yearly cycle and offers. The last weeks have their offers planned, and no sales yet."""
+    week, offer = np.arange(weeks), random.random((count, weeks)) < 0.15
+    usual = random.lognormal(6, 0.6, (count, 1)) * (1 + 0.25 * np.sin(2 * np.pi * week / 52)) * (1 + week / 800)
+    units = (usual * (1 + 0.4 * offer) * random.lognormal(0, 0.05, offer.shape)).round()
+    return pl.DataFrame(
+        {
+            "store": np.repeat([f"S{number + 1}" for number in range(count)], weeks),
+            "week": np.tile(np.datetime64("2022-01-03") + 7 * week, count),
+            "offer": np.where(offer, "yes", "no").ravel(),
+            "units": np.where(week < weeks - ahead, units, np.nan).ravel(),
+        },
+        nan_to_null=True,
+    ).cast({"units": int})
+
+
 if __name__ == "__main__":
     random = np.random.default_rng(0)
     table = customers(random, 1505)
@@ -60,3 +76,4 @@ if __name__ == "__main__":
     table.tail(5).drop("Churn").write_csv(HERE / "new_customers.csv")
     sales(random, 500).write_csv(HERE / "sales.csv")
     houses(random, 1200).write_csv(HERE / "houses.csv")
+    stores(random, 6, 160, ahead=4).write_csv(HERE / "stores.csv")

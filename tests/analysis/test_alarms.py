@@ -73,8 +73,8 @@ def test_a_forecast_that_is_worse_than_its_baseline_says_so(tmp_path):
     typed = "dataset=series", "dataset.path=rows.csv", "dataset.target=y", "dataset.window=2", "report=false"
     out = mlplab("train", *typed, "trainer.max_epochs=10", "hydra.run.dir=run", cwd=tmp_path).ok().out
     result = record(tmp_path / "run")
-    ours, theirs = result["test"]["rmse"], result["references"]["repeat last value"]["rmse"]
-    assert f'Worse than its baseline. Test rmse is {ours:.4f}, where "repeat last value" scores {theirs:.4f}' in out
+    ours, theirs = result["test"]["mase"], result["references"]["repeat last value"]["mase"]
+    assert f'Worse than its baseline. Test mase is {ours:.4f}, where "repeat last value" scores {theirs:.4f}' in out
 
 
 def test_scores_on_a_handful_of_rows_are_left_out(tmp_path):

@@ -180,8 +180,8 @@ def test_the_form_and_the_upload_show_users_text_as_text(runs, visit):
     page.get_by_role("button", name="Predict").click()
     label, *probabilities = load(runs["markup"]).predict(row).row(0)
     expect(page.locator(".answer")).to_have_text(label)
-    expect(page.locator(".share")).to_have_text([f"{share:.1%}" for share in probabilities])
-    widths = [bar.bounding_box()["width"] for bar in page.locator(".bar").all()]
+    expect(page.locator(".bars:not(.effects) .share")).to_have_text([f"{share:.1%}" for share in probabilities])
+    widths = [bar.bounding_box()["width"] for bar in page.locator(".bars:not(.effects) .bar").all()]
     assert [width / sum(widths) for width in widths] == pytest.approx(probabilities, abs=0.02)
 
     page.set_input_files("#file", runs.test_file)
@@ -240,3 +240,27 @@ def test_cells_outside_the_training_range_are_counted(served, visit):
     page.get_by_label("sepal_length").fill("500")
     page.get_by_role("button", name="Predict").click()
     expect(page.locator("#result")).to_contain_text("unreliable: sepal_length (1)")
+
+
+def test_the_page_draws_a_forecast_with_its_band(runs, visit):
+    page, levels = visit("series"), pl.read_csv(runs.series_file)["level"][-20:]
+    page.get_by_label("values of level").fill(" ".join(map(str, levels)))
+    page.get_by_role("button", name="Predict").click()
+    expect(page.locator("#result")).to_contain_text("From 20 values")
+    expected = load(runs["series"]).forecast(levels.to_list(), interval=0.9)
+    assert float(page.locator(".answer").inner_text().replace(",", "")) == pytest.approx(
+        expected["prediction"][0], abs=0.06
+    )
+    assert page.locator(".band").get_attribute("points")
+    page.get_by_label("Steps ahead").fill("5")
+    page.set_input_files("#file", runs.series_file)
+    expect(page.locator("#result")).to_contain_text("From 200 values")
+    expect(page.locator(".steps p")).to_have_count(5)
+
+
+def test_the_page_draws_effects_and_intervals(runs, visit):
+    page = visit("outputs")
+    page.get_by_label("age").fill("70")
+    page.get_by_role("button", name="Predict").click()
+    expect(page.locator(".answer").first).to_contain_text("90% interval")
+    assert page.locator(".effects").first.locator("span").first.inner_text() in load(runs["outputs"]).columns

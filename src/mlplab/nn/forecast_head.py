@@ -12,6 +12,7 @@ from mlplab.nn.window_scaling import cleaned, level_and_scale
 from mlplab.tables.schema import Schema
 
 KEPT_SCORES = 1001
+MAX_ZEROS = 0.02  # with more, percentage errors would pull the forecasts toward 0
 
 
 class ForecastHead(Head):
@@ -21,6 +22,7 @@ class ForecastHead(Head):
     """
 
     floor: Tensor
+    by_percentage: Tensor
     mean_weight: Tensor
 
     def __init__(self, schema: Schema, quantiles: Sequence[float] = (), clip: bool = True) -> None:
@@ -36,17 +38,21 @@ class ForecastHead(Head):
         self.middle = middle + (not self.has_sides)
         self.channels = max(len(self.quantiles), 1) + 2 * (not self.has_sides)
         self.register_buffer("floor", torch.tensor(-torch.inf, dtype=torch.float64))
+        self.register_buffer("by_percentage", torch.tensor(False))
         self.register_buffer("mean_weight", torch.ones((), dtype=torch.float64))
 
     def fit(self, targets: Tensor) -> None:
         is_signed = (targets[:, : self.horizon + 1] < 0).any()
         self.floor.fill_(-torch.inf if is_signed or not self.clip else 0)
+        values = targets[:, : self.horizon]
+        self.by_percentage.copy_((values <= 0).sum() < MAX_ZEROS * (~values.isnan()).sum())
         self.mean_weight.copy_(self._weights(targets).mean().clamp_min(1e-30))
 
     def _weights(self, targets: Tensor) -> Tensor:
-        """Weigh errors as shares of the series' size. For positive series that is close to sMAPE."""
+        """Weigh errors as shares of the series' size and, where percentages make sense, of the true value."""
         values, level, scale, size, _ = targets.split([self.horizon, 1, 1, 1, 1], 1)
-        return (scale / torch.where(size > 0, values.abs() + level + 0.1 * size, -2.1 * size + 0 * values)).nan_to_num()
+        whole = values.abs() + 0.3 * level.abs() + 0.2 * size if self.by_percentage else size + 0 * values
+        return (scale / whole).nan_to_num()
 
     def encode(self, targets: Tensor) -> Tensor:
         values, level, scale, _, naive_error = targets.split([self.horizon, 1, 1, 1, 1], 1)

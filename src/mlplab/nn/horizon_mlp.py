@@ -11,6 +11,7 @@ from mlplab.nn.window_features import feature_widths
 from mlplab.tables.schema import Schema
 
 MESSAGE, DECODER_UNITS = 4, 16
+SHORTCUT_GAIN = 8.0  # its few weights must travel far
 
 
 class HorizonMLP(MLP):
@@ -45,5 +46,5 @@ class HorizonMLP(MLP):
             self.output(self.hidden(whole)).unflatten(1, (self.horizon, -1)).split([self.quantiles, MESSAGE], 2)
         )
         decoded = self.decoder_output(self.decoder(torch.cat([steps.to(message.dtype), message], 2)).relu())
-        straight = 4 * self.step_shortcut(steps)
+        straight = SHORTCUT_GAIN * self.step_shortcut(steps)
         return (own + decoded + straight).to(features.dtype).mT.flatten(1)

@@ -101,7 +101,7 @@ class WindowFeatures(Preprocessor):
         lags = cleaned(given, series)
         level, scale, size = level_and_scale(lags, series)
         scaled = (lags - level) / (2 * scale)
-        facts = [(scale / size.abs()).log().clamp_min(-8) / 2 + 1, (level / scale).clamp(-LIMIT, LIMIT) / LIMIT]
+        facts = [(scale / size).log().clamp_min(-8) / 2 + 1, (level / scale).clamp(-LIMIT, LIMIT) / LIMIT]
         facts.append((given.isnan() & ~lags.isnan()).double().mean(1, keepdim=True))
         whole, each = [_filled(scaled), -lags.isnan().double(), *map(_filled, facts)], [self._by_step(scaled)]
         for at, (encoder, (recent, ahead)) in enumerate(zip(self.encoders, self._columns(raw.double()), strict=True)):

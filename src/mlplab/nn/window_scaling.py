@@ -44,11 +44,11 @@ def known_mean(values: Tensor) -> Tensor:
 
 
 def level_and_scale(lags: Tensor, series: Series) -> tuple[Tensor, Tensor, Tensor]:
-    """Return the level, the mean absolute deviation, and the mean size: negated, unless all values are above 0."""
+    """Return the level, the mean absolute deviation, and the mean size."""
     level = known_mean(lags[:, : series.season if series.season <= MAX_LEVEL_STEPS else 1])
     size, count = known_mean(lags.abs()), (~lags.isnan()).to(lags.dtype).sum(1, keepdim=True)
     size = torch.where(size > 0, size, series.usual_size)
     scale = known_mean((lags - known_mean(lags)).abs()) + size * (
         0.5 / count**3 + 1e-9
     )  # few values show little spread
-    return level, scale, torch.where((lags <= 0).long().sum(1, keepdim=True) > 0, -size, size)
+    return level, scale, size

@@ -15,7 +15,7 @@ ONE_STEP_WINDOW, MAX_WINDOW, MAX_RECENT = 24, 1000, 14
 EARLY_SHARE = 0.6  # of the time: what is inferred from values uses only these, which no backtest reaches by default
 MAX_SEASON, MIN_CORRELATION, SAMPLE_SERIES, SAMPLE_WINDOWS = 400, 0.2, 200, 5000
 USUAL_SPIKES = 0.1  # where more windows than this have one, they are the series' nature
-SAMPLES, MIN_EPOCHS, MAX_EPOCHS = 240_000, 3, 40
+SAMPLES, MIN_EPOCHS, MAX_EPOCHS = 360_000, 3, 40
 
 
 def completed(panel: Panel, horizon: int | None, window: int | None, season: int | None, is_plain: bool) -> Series:

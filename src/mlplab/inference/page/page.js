@@ -1,8 +1,11 @@
 // Names, labels and cells reach the page only as text nodes, never as markup.
 
+import { chart } from "./chart.js";
+
 const MOST_BARS = 12;
 const $ = (id) => document.getElementById(id);
 const model = await (await fetch("model")).json();
+const lags = model.series?.window || model.inputs.length;
 const turns = new Map();
 
 function element(tag, properties = {}, ...children) {
@@ -79,18 +82,38 @@ function effects(row, target, suffix) {
   ];
 }
 
+// Draws one of the series at a time, above its first forecasts.
+function forecasts(charts) {
+  const place = element("div");
+  const draw = (own) => {
+    const band = (at) => (own.lower ? ` (${shown(own.lower[at])} to ${shown(own.upper[at])})` : "");
+    const steps = own.prediction.slice(0, MOST_BARS).map((value, at) => note(`${own.times[own.history.length + at]}: ${shown(value)}${band(at)}`));
+    const read = note(`From ${own.values.toLocaleString("en")} value${own.values === 1 ? "" : "s"}.`);
+    place.replaceChildren(element("p", { className: "answer" }, shown(own.prediction[0])), read, chart(own, shown), element("div", { className: "steps" }, ...steps));
+  };
+  const drawn = charts.filter((own) => own.values);
+  const choice = element("select", { ariaLabel: "Series", hidden: drawn.length < 2 }, ...drawn.map(({ name }) => new Option(name)));
+  choice.onchange = () => draw(drawn[choice.selectedIndex]);
+  if (drawn.length) choice.onchange();
+  return [choice, place];
+}
+
 function questions(explain) {
-  return [...($("level").value ? [["interval", $("level").value]] : []), ...(explain ? [["explain", true]] : [])];
+  const ahead = model.is_series && ($("ahead").value || model.series.horizon);
+  const interval = !(ahead > model.series?.horizon) && $("level").value; // a band reaches as far as the horizon
+  return Object.entries({ interval, explain, ahead }).filter(([, value]) => value);
 }
 
 function setUpQuestions() {
   const levels = [0.5, 0.8, 0.9, 0.95, 0.99].filter((level) => level <= model.highest_interval);
   const usual = levels.findLast((level) => level <= 0.9);
   $("level").append(...levels.map((level) => new Option(`${100 * level}%`, level, false, level === usual)));
-  $("level").onchange = () => {
-    if ($("result").querySelector(".answer")) $("form").requestSubmit();
+  $("level").onchange = $("ahead").onchange = () => {
+    if ($("result").querySelector(".answer") && !(model.is_series && $("file").files.length)) $("form").requestSubmit();
     $("file").onchange();
   };
+  $("ahead").value = model.series?.horizon ?? "";
+  $("steps").hidden = !model.is_series;
   $("levels").hidden = !levels.length;
   $("explaining").hidden = !model.explains || Boolean(model.image);
 }
@@ -135,12 +158,12 @@ function setUpForm() {
   const read = (input) => (input.value === "" ? null : input.type === "number" ? input.valueAsNumber : input.value);
   const rows = () =>
     model.is_series
-      ? [...history.value.trim().split(/\s*[;\n]\s*|,?\s+/), null].map((value) => ({ [target]: value }))
+      ? history.value.trim().split(/\s*[;\n]\s*|,?\s+/).map((value) => ({ [target]: value }))
       : [Object.fromEntries([...controls].map(([name, input]) => [name, read(input)]))];
 
   if (model.is_series) {
-    $("entry").querySelector("h2").textContent = "The next value";
-    $("fields").append(field(`The last ${model.inputs.length} values of ${target}, the oldest first`, history));
+    $("entry").querySelector("h2").textContent = "One series";
+    $("fields").append(field(`The last ${lags} or more values of ${target}, the oldest first`, history));
     $("hint").textContent = "Separate them by spaces or lines.";
   } else {
     const label = (column) => (column.unit ? `${column.name} (${column.unit})` : column.name);
@@ -150,17 +173,18 @@ function setUpForm() {
     event.preventDefault();
     controls.forEach((input) => input.removeAttribute("aria-invalid"));
     await show($("result"), async () => {
-      const response = await post(`predict?${new URLSearchParams(questions(model.explains && !model.is_series))}`, JSON.stringify({ rows: rows() })).catch((error) => {
+      const response = await post(`predict?${new URLSearchParams(questions(model.explains))}`, JSON.stringify({ rows: rows() })).catch((error) => {
         error.cause?.forEach((name) => controls.get(name)?.setAttribute("aria-invalid", "true"));
         throw error;
       });
-      const { predictions, ...counts } = await response.json();
-      return describe(predictions.at(-1), counts);
+      const { predictions, charts, notes, ...counts } = await response.json();
+      return charts ? [...forecasts(charts), ...notes.map(note)] : describe(predictions[0], counts);
     });
     $("outcome").scrollIntoView({ block: "nearest" });
   };
-  $("entry").hidden = false;
-  $("result").append(note("Fill in the form and press Predict."));
+  const known = model.series?.known.map(({ name }) => name).join(", ");
+  $("entry").hidden = Boolean(known);
+  $("result").append(note(known ? `Choose a file with the history, and a row for each step ahead with ${known}.` : "Fill in the form and press Predict."));
 }
 
 async function upload(file, answer) {
@@ -181,7 +205,8 @@ async function describePicture(file) {
 }
 
 async function describeTable(file) {
-  const { count, columns, inputs, rows, notes, moved, ...counts } = await (await upload(file, "preview")).json();
+  const { count, columns, inputs, rows, notes, moved, charts, ...counts } = await (await upload(file, "preview")).json();
+  if (charts) show($("result"), async () => forecasts(charts));
   const outputs = columns.slice(inputs);
   const order = [...new Set([...outputs, ...columns])];
   const cell = (name, value) =>
@@ -257,7 +282,7 @@ function setUpPad() {
 }
 
 const targets = model.targets.map((column) => column.name).join(", ");
-const inputs = `${model.inputs.length} ${model.is_series ? "earlier value" : "column"}${model.inputs.length === 1 ? "" : "s"}`;
+const inputs = `${lags} ${model.is_series ? "earlier value" : "column"}${lags === 1 ? "" : "s"}`;
 document.title = $("title").textContent = `${model.is_series ? "Forecast" : "Predict"} ${targets}`;
 $("about").textContent = `An mlplab model of ${model.image ? `${model.image.width} × ${model.image.height} pixels` : inputs}.`;
 (model.image ? setUpPad : setUpForm)();
