@@ -21,6 +21,7 @@ dataset:
   drop: null  # columns to leave out
   categories: null  # columns of numbers that are codes
   step: null  # row counts each row as a step, whatever its time
+  drop_spikes: true  # a lone value far from all those around it counts as a blank
   season: null  # in steps; otherwise from the calendar, or from the values
   window: null  # how many earlier values a forecast sees; otherwise from the horizon and the season
   test_size: auto  # the backtest's last steps: a count, or a share

@@ -34,7 +34,9 @@ class Run:
     @property
     def predictions(self) -> pl.DataFrame:
         """The held-out predictions, from predictions.csv."""
-        return pl.read_csv(RunFolder(self.path).predictions_file, infer_schema_length=None)
+        from mlplab.training.predictions import read_predictions
+
+        return read_predictions(RunFolder(self.path))
 
     def __fspath__(self) -> str:
         return str(self.path)

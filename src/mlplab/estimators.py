@@ -40,6 +40,7 @@ from mlplab.tables.terms import packed_rows
 from mlplab.training.build import infer_config
 from mlplab.training.job import Job
 from mlplab.training.parts import blamed_on, refuse_unknown
+from mlplab.training.predictions import read_predictions
 from mlplab.training.train import train
 
 # Every row is for fitting, and the run folder lasts only until its model is loaded.
@@ -166,8 +167,13 @@ class _Estimator(BaseEstimator):
             if result.error:
                 raise UserError(result.error)
             self.predictor_ = load(folder)
-            self.held_out_predictions_ = pl.read_csv(RunFolder(Path(folder)).predictions_file, infer_schema_length=None)
+            self.held_out_predictions_ = read_predictions(RunFolder(Path(folder)))
         self.n_iter_, self.validation_scores_ = result.epochs, result.val
+        if result.overlap:
+            overlap = (
+                "If an earlier fit saw some of these rows, validation scores are too good and intervals too narrow."
+            )
+            warnings.warn(overlap, UserWarning, stacklevel=3)
         unused = cast(Table, data).rows.labelled.unused
         if reasons := left_out(
             column for column in unused if column.kind not in ("dropped", "group", "weight", "exposure", "earlier")
@@ -244,8 +250,17 @@ class MLPClassifier(ClassifierMixin, _Estimator):
             raise ValueError(f"warm_start has no output for the new classes {new.tolist()}. Fit without it.")
         if len(self.classes_) < 2:
             raise ValueError(f"y has only one class, {self.classes_[0]!r}, so there is nothing to learn.")
+        if sample_weight is not None:
+            with _value_errors():
+                if len(np.unique(y[as_weights(sample_weight, len(y)) > 0])) < 2:
+                    raise ValueError("Only one class has a weight above zero, so there is nothing to learn.")
         task, labels = "binary" if len(self.classes_) == 2 else "multiclass", list(map(str, self.classes_))
         self._train(X, self.classes_.searchsorted(y), task, sample_weight, labels)
+        table, names = self.held_out_predictions_, as_series(self.classes_)
+        table = table.with_columns(names.gather(table[name]).alias(name) for name in ("true", "prediction"))
+        self.held_out_predictions_ = table.rename(
+            {f"probability_{at}": f"probability_{own}" for at, own in enumerate(labels)}, strict=False
+        )
         return self
 
     def predict_proba(self, X: Any) -> np.ndarray:
@@ -319,4 +334,4 @@ def _value_errors() -> Iterator[None]:
     try:
         yield
     except UserError as error:
-        raise ValueError(str(error)) from error
+        raise ValueError(str(error).replace("init_from", "warm_start")) from error

@@ -12,8 +12,8 @@ from sklearn.linear_model import LinearRegression
 from sklearn.metrics import roc_auc_score
 
 from mlplab.analysis.expression import fitted_expression
-from mlplab.analysis.importance import importance
-from mlplab.analysis.intervals import interval
+from mlplab.analysis.importance import gradient_sizes, importance
+from mlplab.analysis.score_intervals import interval
 from mlplab.analysis.sections.regions import Plane
 from mlplab.analysis.trained_run import TrainedRun
 from mlplab.nn import metrics
@@ -76,7 +76,7 @@ def test_a_perfect_score_is_not_called_certain():
 def test_importance_follows_the_true_weights_and_scikit_learn(linear):
     found = importance(linear)
     assert found.ranking.tolist() == [1, 3, 0, 2]
-    assert found.gradient / found.gradient[1] == pytest.approx([1 / 3, 1, 0, 2 / 3], abs=0.06)
+    assert gradient_sizes(linear) / gradient_sizes(linear)[1] == pytest.approx([1 / 3, 1, 0, 2 / 3], abs=0.06)
     inputs, truth = linear.held_out.raw.numpy(), linear.held_out.outcome.targets.numpy()
     twin = LinearRegression().fit(inputs, linear.held_out.outcome.values.numpy())
     reference = permutation_importance(twin, inputs, truth, scoring="neg_root_mean_squared_error", random_state=0)

@@ -42,7 +42,7 @@ def test_a_line_is_followed_and_then_bounded(tmp_path, recipe):
 
 
 def test_no_hidden_layer_is_linear_even_where_the_target_is_not(tmp_path):
-    model, _ = fit(tmp_path, line().with_columns(y=pl.col("x") ** 3), "model.hidden=[]", "folds=1")
+    model, _ = fit(tmp_path, line().with_columns(y=pl.col("x") ** 3), "model.hidden=[]", "folds=1", "+head.clip=false")
     steps = model.predict({"x": np.linspace(0, 100, 11), "other": [45.0] * 11})["prediction"].diff().drop_nulls()
     assert steps.to_list() == pytest.approx([steps[0]] * 10, rel=1e-3)
 

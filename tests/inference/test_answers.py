@@ -140,7 +140,7 @@ def test_drift_names_converted_areas_and_no_fresh_sample(run, tmp_path):
     assert {moved.column for moved in predictor.drift(changed).moved} == {"town", "age"}
 
 
-def test_rare_categories_of_a_fresh_sample_are_no_drift():
+def test_among_many_categories_a_fresh_sample_is_no_drift_and_any_single_one_is():
     old, new = np.random.default_rng(0).integers(0, 3000, (2, 4000))
     known = np.flatnonzero(np.bincount(old) >= 2)
     codes = [np.where(np.isin(own, known), known.searchsorted(own), len(known))[:, None] * 1.0 for own in (old, new)]
@@ -148,6 +148,9 @@ def test_rare_categories_of_a_fresh_sample_are_no_drift():
     summary.fit(codes[0], np.arange(4000))
     (counter := DriftCounter(summary)).add(codes[1])
     assert not counter.drift().moved
+    for code in (0, 40, len(known) - 1):
+        (counter := DriftCounter(summary)).add(np.full((30, 1), code * 1.0))
+        assert counter.drift().moved
 
 
 def test_the_saved_model_holds_no_training_row(run):

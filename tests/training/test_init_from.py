@@ -87,9 +87,11 @@ def test_what_does_not_fit_is_refused_by_name(first, tmp_path):
     go_on(first, NEW, tmp_path / "a", "freeze=2").refused("freeze=2")
     go_on(tmp_path / "absent", NEW, tmp_path / "a", "dataset=table").refused("init_from", "no saved model")
     mlplab("train", "dataset=iris", f"init_from={first}").refused("other inputs")
+    go_on(first, NEW, tmp_path / "a", "budget=1").refused("Drop one")
     mlplab("train", "freeze=1").refused("init_from")
     rows = customers(100, seed=0)["age", "churn"]
-    train_on(rows, "churn", tmp_path / "churn", "model=mlp", "folds=1", "trainer.max_epochs=1")
+    train_on(rows, "churn", tmp_path / "churn", "model=mlp", "folds=1", "trainer.max_epochs=1", "threshold=0.2")
+    assert train(tmp_path / "b", f"init_from={tmp_path / 'churn'}", "trainer.max_epochs=1")["threshold"]["value"] == 0.2
     go_on(tmp_path / "churn", rows.with_columns(rows["churn"].scatter(3, "paused")), tmp_path / "a").refused("'paused'")
     assert not (tmp_path / "a").exists()
 
@@ -98,7 +100,10 @@ def test_warm_start_goes_on_from_the_last_fit():
     inputs = np.random.default_rng(0).normal(size=(1300, 8))
     labels = np.array(["a", "b", "c"])[inputs[:, :3].argmax(1)]
     model = MLPClassifier(32, max_epochs=20, folds=3, warm_start=True).fit(inputs[:1000], labels[:1000])
-    model.set_params(max_epochs=1).fit(inputs[1000:1030], labels[1000:1030])
+    with pytest.warns(UserWarning, match="earlier fit"):
+        model.set_params(max_epochs=1).fit(inputs[1000:1030], labels[1000:1030])
+    assert model.held_out_predictions_["true"].to_list() == labels[1000:1030].tolist()
+    assert "probability_c" in model.held_out_predictions_.columns
     assert model.score(inputs[1030:], labels[1030:]) > 0.85
     with pytest.raises(ValueError, match="new classes"):
         model.fit(inputs[:20], ["d", "a"] * 10)

@@ -203,7 +203,7 @@ def test_a_target_that_is_never_negative_gets_no_negative_prediction(tmp_path):
 
 def test_quantiles_hold_their_share_of_the_rows(tmp_path):
     run, new = tmp_path / "run", houses(3000, 1)
-    train_on(houses(4000, 0), "price", run, "loss=quantile", "loss.quantiles=[0.9,0.5,0.2]", *SMALL, "report=true")
+    train_on(houses(4000, 0), "price", run, "loss=quantile", "loss.quantiles=[0.9,0.2]", *SMALL, "report=true")
     new.write_csv(tmp_path / "new.csv")
     answers = pl.read_csv(io.StringIO(mlplab("predict", run, tmp_path / "new.csv").ok().out))
     assert answers.columns == ["prediction", "quantile_0.2", "quantile_0.5", "quantile_0.9"]
@@ -222,7 +222,9 @@ def test_quantiles_hold_their_share_of_the_rows(tmp_path):
         ("visits", lambda random: random.integers(0, 10, 900), "regression"),
         ("numChildren", lambda random: random.choice(3, 900), "regression"),
         ("y", lambda random: random.poisson(3, 900).clip(0, 9), "regression"),
-        ("y", lambda random: random.poisson(0.3, 9000), "regression"),
+        ("y", lambda random: random.poisson(0.9, 9000), "regression"),
+        ("target", lambda random: random.choice(5, 900, p=[0.5, 0.25, 0.13, 0.08, 0.04]), "multiclass"),
+        ("num", lambda random: random.choice(5, 900), "multiclass"),
         ("y", lambda random: random.negative_binomial(1, 0.3, 900).clip(0, 9), "regression"),
         ("y", lambda random: random.integers(0, 10, 900), "multiclass"),
         ("y", lambda random: random.choice(5, 900, p=[0.4, 0.05, 0.4, 0.1, 0.05]), "multiclass"),

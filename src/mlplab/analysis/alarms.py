@@ -6,6 +6,7 @@ from mlplab.analysis.page import Finding
 from mlplab.analysis.wording import held_out_name, number
 from mlplab.config.schema import Config
 from mlplab.data.table.datamodule import WITHOUT_REPEATS
+from mlplab.nn.regression_losses import trained_levels
 from mlplab.runs.result import RunResult
 from mlplab.tables.names import listed
 from mlplab.training.evaluation import CONSTANT
@@ -34,7 +35,8 @@ def weights_classes(config: Config) -> bool:
 
 def aims_off_centre(config: Config) -> bool:
     """Tell whether the prediction is a quantile other than the median, which has a large error on purpose."""
-    return config.loss.is_from("mlplab") and 0.5 not in config.loss.arguments.get("quantiles", [0.5])
+    levels = config.loss.arguments.get("quantiles", [0.5]) if config.loss.is_from("mlplab") else [0.5]
+    return 0.5 not in trained_levels(levels)
 
 
 def _negative_r2(result: RunResult) -> Finding | None:

@@ -33,7 +33,7 @@ class Importance:
 def importance(run: TrainedRun) -> Importance:
     image, gradient = run.schema.image, np.zeros(len(run.schema.inputs))
     if image or len(gradient) > MAX_SHUFFLED:
-        gradient = np.mean([_gradient(run, member, sample.raw) for member, sample in run.by_member], axis=0)
+        gradient = gradient_sizes(run)
     leading = np.argsort(-gradient, kind="stable")[:MAX_SHUFFLED].tolist()
     groups = _patches(image) if image else [np.array(run.schema.slots_of(at)) for at in leading]
     error_name, error = _error(run.schema)
@@ -49,6 +49,10 @@ def _error(schema: Schema) -> tuple[str, Callable[[Outcome], float]]:
     if len(schema.targets) > 1:  # in RMSE the target with the largest unit would drown the others
         return "unexplained variance", lambda outcome: 1 - metrics.r2(outcome)
     return "RMSE", metrics.rmse
+
+
+def gradient_sizes(run: TrainedRun) -> np.ndarray:
+    return np.mean([_gradient(run, member, sample.raw) for member, sample in run.by_member], axis=0)
 
 
 def _gradient(run: TrainedRun, member: Member, raw: Tensor) -> np.ndarray:

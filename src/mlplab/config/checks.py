@@ -103,6 +103,8 @@ def _check_size(config: Config) -> None:
 def _check_budget(config: Config) -> None:
     if config.resume or not (config.budget or config.rounds):
         return
+    if config.init_from:
+        raise UserError("budget trains new networks, and init_from goes on with earlier ones. Drop one of them.")
     if not config.model.import_path.endswith((".TableMLP", ".TableEnsemble")) or not config.model.is_from("mlplab"):
         raise UserError(
             "budget is for dataset=table with its own model. For others, use -m search=optuna search.minutes=N."

@@ -25,7 +25,10 @@ def inherited(run: str, typed: Collection[str], dataset: str | None) -> dict[str
         settings |= {"dataset": groups["dataset"], **_values(stored, "dataset")}
         if "dataset.path" in typed:
             settings.pop("dataset.test_path", None)
-        if stored["task"] == "regression" and "loss" not in typed:  # it decides what the outputs mean
+        if "task" not in typed and not any(key.startswith("threshold") for key in typed):
+            is_aim = isinstance(stored["threshold"], dict)
+            settings |= _values(stored, "threshold") if is_aim else {"threshold": stored["threshold"]}
+        if "task" not in typed and "loss" not in typed:
             settings |= {"loss": groups["loss"], **_values(stored, "loss")}
     return {key: value for key, value in settings.items() if key not in typed}
 

@@ -48,6 +48,7 @@ class DataModule(LightningDataModule):
         self.prepared: PreparedData | None = None
         self.fitted_folds: Sequence[Fold] | None = None  # if set, further modules share these and their preprocessing
         self.earlier_schema: Schema | None = None  # if set, a file is read with these columns and categories
+        self.overlap: str | None = None  # a warning of held-out rows that an earlier run has trained on
 
     def load(self) -> Rows:
         raise NotImplementedError

@@ -67,5 +67,11 @@ class DriftCounter:
             return "are blank"
         value = cell(column, float(self.summary.points[at, place]))
         if self.summary.is_category[at]:
-            return "have a rare or new category" if place == UNKNOWN else f"are {value!r}"
+            if place == UNKNOWN:
+                return "have a rare or new category"
+            return (
+                f"are {value!r}"
+                if len(column.categories) <= UNKNOWN + place
+                else f"are in a set of categories with {value!r}"
+            )
         return f"are no later than {value}" if column.kind == "date" else f"are at most {value}"

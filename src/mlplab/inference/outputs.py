@@ -12,7 +12,6 @@ from mlplab.errors import UserError
 from mlplab.inference.explaining import check_explainable, explain
 from mlplab.inference.forward import predict_bounds
 from mlplab.inference.questions import PREDICTION_ONLY, Questions, too_old
-from mlplab.nn.forecast_head import ForecastHead
 from mlplab.nn.intervals import Limits
 from mlplab.nn.model import Model
 from mlplab.nn.regression_losses import USUAL_QUANTILES
@@ -56,9 +55,9 @@ class Outputs:
 
     def answers(self, raw: np.ndarray, values: np.ndarray, asked: Questions = PREDICTION_ONLY) -> dict[str, np.ndarray]:
         """Return the output columns, with class codes in place of labels."""
-        decisions = (head := self.model.head).decide(torch.from_numpy(values)).numpy()
+        decisions = self.model.head.decide(torch.from_numpy(values)).numpy()
         columns = dict(zip(self.prediction_columns, decisions.T, strict=True))
-        shown = head.quantiles_of(torch.from_numpy(values)).numpy() if isinstance(head, ForecastHead) else values
+        shown = values[:, 1:-1] if self.schema.is_forecast else values
         columns |= zip(self.probability_columns or self.quantile_columns, shown.T, strict=False)
         if asked.interval is not None:
             ends = predict_bounds(self.model, raw, values, self.limits(asked.interval))
@@ -81,13 +80,13 @@ class Outputs:
         """Drop the digits of the probabilities that are noise, since the network computes in float32."""
         return table.cast({name: pl.Float32 for name in self.probability_columns if name in table.columns})
 
-    def typed(self, cells: pl.Series) -> pl.Series:
-        """Cast labels to the type that pandas and Polars infer from the training file, so both compare equal."""
-        labels = self.labels.get(cells.name, ())
-        if len(set(map(key, labels))) < len(labels):  # as numbers, 401.1 and 401.10 would be one
-            return cells
-        if labels and all(re.fullmatch(r"0|-?[1-9][0-9]{0,17}", label) for label in labels):
-            return cells.cast(pl.Int64)
-        if labels and all(re.fullmatch(r"-?(0|[1-9][0-9]{0,8})(\.[0-9]{1,6})?", label) for label in labels):
-            return cells.cast(pl.Float64)
-        return cells.str.to_lowercase() == "true" if sorted(map(str.lower, labels)) == ["false", "true"] else cells
+
+def typed(cells: pl.Series, labels: Sequence[str]) -> pl.Series:
+    """Cast labels to the type that pandas and Polars infer from the training file, so both compare equal."""
+    if len(set(map(key, labels))) < len(labels):  # as numbers, 401.1 and 401.10 would be one
+        return cells
+    if labels and all(re.fullmatch(r"0|-?[1-9][0-9]{0,17}", label) for label in labels):
+        return cells.cast(pl.Int64)
+    if labels and all(re.fullmatch(r"-?(0|[1-9][0-9]{0,8})(\.[0-9]{1,6})?", label) for label in labels):
+        return cells.cast(pl.Float64)
+    return cells.str.to_lowercase() == "true" if sorted(map(str.lower, labels)) == ["false", "true"] else cells

@@ -17,7 +17,7 @@ from mlplab.extras import import_extra
 from mlplab.inference.drift import Drift, DriftCounter
 from mlplab.inference.forward import predict_values
 from mlplab.inference.frames import like_rows, to_frame
-from mlplab.inference.outputs import Outputs
+from mlplab.inference.outputs import Outputs, typed
 from mlplab.inference.picture_paths import is_picture, is_picture_or_folder
 from mlplab.inference.questions import Questions, too_old
 from mlplab.nn.heads import Outcome
@@ -92,7 +92,7 @@ class Predictor:
         self.outputs.check(asked := Questions(interval, explain))
         batches = list(self.batches(rows, ReadOptions(**reading)))
         table = pl.concat(self.outputs.table(batch.raw, batch.values, asked) for batch in batches)
-        table = pl.DataFrame([self.outputs.typed(cells) for cells in table])
+        table = pl.DataFrame([typed(cells, self.outputs.labels.get(cells.name, ())) for cells in table])
         if self.takes_as_pictures(rows):
             table.insert_column(0, pl.concat(batch.rows["file"] for batch in batches))
         return like_rows(table, rows)

@@ -3,6 +3,7 @@
 import logging
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
+from numbers import Integral
 from typing import Any
 
 import numpy as np
@@ -12,6 +13,7 @@ import torch
 from mlplab.errors import UserError
 from mlplab.inference.drift import Drift
 from mlplab.inference.forward import predict_values
+from mlplab.inference.frames import is_pandas
 from mlplab.inference.predictor import Evaluation, PredictionBatch, Predictor
 from mlplab.inference.questions import Questions
 from mlplab.nn.forecast_head import forecast_outcome
@@ -44,7 +46,23 @@ class SeriesPredictor(Predictor):
 
     def frame(self, rows: Any, options: ReadOptions = AUTOMATIC) -> pl.DataFrame:
         """Read all the rows, since they may come in any order."""
+        if is_pandas(rows):
+            rows = self._with_index(
+                rows.to_frame(self.target.name) if rows.ndim == 1 and rows.index.dtype.kind in "iM" else rows
+            )
         return pl.concat(self._frames(rows, options, labelled=True))
+
+    def _with_index(self, rows: Any) -> Any:
+        """Make columns of the levels of pandas' index that hold the id or the time."""
+        time = self.series.time.name if self.series.time else None
+        if rows.ndim == 1:
+            return rows
+        if rows.index.dtype.kind == "M" and time and time not in rows.columns:
+            rows = rows.rename_axis(time)
+        levels = [
+            name for name in rows.index.names if name and name in (time, self.series.group) and name not in rows.columns
+        ]
+        return rows.reset_index(levels) if levels else rows
 
     def panel(self, frame: pl.DataFrame, options: ReadOptions = AUTOMATIC, room: int = 0) -> Panel:
         """Arrange the rows. Without the id they are one series, and without the time each is a step."""
@@ -60,6 +78,8 @@ class SeriesPredictor(Predictor):
         notation.sniff_decimal(frame)
         values = encode_columns([self.target], frame, notation)[:, 0]
         times = encode_columns([series.time], frame, notation)[:, 0] if series.time else None
+        if times is not None and (untimed := int((np.isnan(times) & ~np.isnan(values)).sum())):
+            log.warning(f"Left out for having no time: {counted(untimed, 'row')}.")
         blank = {own.name: pl.lit(None, pl.String) for own in series.others if own.name not in present}
         others = encode_inputs(Schema(series.others, ()), frame.with_columns(**blank), notation)
         if others.unknown:
@@ -70,8 +90,8 @@ class SeriesPredictor(Predictor):
         return arrange(series, frame, (names, owners), times, values, others.values, room)
 
     def _matters(self, name: str, frame: pl.DataFrame) -> bool:
-        """A bare list of values is plainly one series in order."""
-        return frame.width > 1 or name in (column.name for column in self.series.others)
+        """A bare list of values is plainly in order."""
+        return frame.width > 1 or not (self.series.time and name == self.series.time.name)
 
     def windows(self, panel: Panel, owners: np.ndarray, origins: np.ndarray) -> np.ndarray:
         raw = cut(panel, owners, origins, self.lags)
@@ -125,7 +145,7 @@ class SeriesPredictor(Predictor):
 
     def checked_steps(self, steps: int | None, asked: Questions) -> int:
         steps = self.series.horizon if steps is None else steps
-        if not 1 <= steps <= MAX_STEPS:
+        if not (isinstance(steps, Integral) and 1 <= steps <= MAX_STEPS):
             raise UserError(f"A forecast can look 1 to {MAX_STEPS:,} steps ahead, not {steps}.")
         self.outputs.check(asked)
         if asked.interval and steps > self.series.horizon:
@@ -133,7 +153,7 @@ class SeriesPredictor(Predictor):
                 f"Intervals reach as far as the model's horizon of {counted(self.series.horizon, 'step')}. "
                 f"Look less far ahead, or train with dataset.horizon={steps}."
             )
-        return steps
+        return int(steps)
 
     def forecast_panel(self, panel: Panel, steps: int, asked: Questions) -> pl.DataFrame:
         """Forecast a panel that has room for the steps. Past the horizon, forecasts stand in for values."""
@@ -157,18 +177,20 @@ class SeriesPredictor(Predictor):
             work.write(ends[:, None] + done + np.arange(1, count + 1), centres)
         self._warn(panel, odd, {})
         values = np.concatenate(parts, 2).transpose(0, 2, 1).reshape(len(owners), -1)
-        # A forecaster's bands follow from its values alone. A model of format 1 has one series and one step.
-        table = self.outputs.table(np.empty((len(values), 0)) if self.schema.is_forecast else raw, values, asked)
+        # A forecaster's bands follow from its values alone, and those of format 1 from the one step's window.
+        needs_windows = asked.interval and not self.schema.is_forecast
+        raw = self.windows(panel, owners, ends) if needs_windows else np.empty((len(values), 0))
+        table = self.outputs.table(raw, values, asked)
         keys = panel.keys(owners, positions)
         if panel.series.time is None or panel.series.step.unit == "rows":
             keys[-1] = pl.Series("step", positions - ends[owners])
         return pl.DataFrame([*renamed_beside(table.columns, keys), *table.get_columns()])
 
     def _check_known(self, panel: Panel, owners: np.ndarray, positions: np.ndarray) -> None:
-        lacking = (
-            np.isnan(panel.varying[positions, : len(self.series.known)])
-            & (panel.ends >= panel.starts[:-1])[owners, None]
-        )
+        has_row = np.isin(positions, panel.positions)[:, None]
+        may_be_blank = np.array([own.name in self.series.optional for own in self.series.known], dtype=bool)
+        lacking = np.isnan(panel.varying[positions, : len(self.series.known)]) & ~(has_row & may_be_blank)
+        lacking &= (panel.ends >= panel.starts[:-1])[owners, None]
         if lacking.any():
             first = lacking.any(1).argmax(keepdims=True)
             names = listed(own.name for own, lacks in zip(self.series.known, lacking.any(0), strict=True) if lacks)

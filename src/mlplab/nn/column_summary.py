@@ -12,9 +12,10 @@ SAMPLE_CELLS, MIN_SAMPLE_ROWS = 2**19, 500
 
 
 class ColumnSummary(nn.Module):
-    """For a number, quantiles with the share of the rows up to each. For a category, the commonest with their shares.
+    """For a number, quantiles with the share of the rows up to each. For a category, each one's share.
 
-    A column's last share is that of its blanks. A category's last point is the code of the unknown.
+    Past 31 categories, several share a place, whose point is the commonest of them. A category's last point is the code
+    of the unknown, and a column's last share is that of its blanks.
     """
 
     points: Tensor
@@ -40,8 +41,8 @@ class ColumnSummary(nn.Module):
             column, codes = self.schema.inputs[at], inputs[rows, at]
             known = len(column.categories or column.words)
             counts = np.bincount(codes[~np.isnan(codes)].astype(int), minlength=known + 1)
-            commonest = np.argsort(-counts[:known], kind="stable")[:UNKNOWN]
-            points[at] = [*commonest, *[-1] * (UNKNOWN - len(commonest)), known]
+            by_place = np.pad(counts[:known], (0, UNKNOWN - known % UNKNOWN)).reshape(-1, UNKNOWN)
+            points[at] = [*(by_place.argmax(0) * UNKNOWN + np.arange(UNKNOWN)), known]
             # Without one of its two rows a category would have been unknown too (Good 1953).
             unknown[at] = (counts[known] + 2 * (counts[:known] == 2).sum()) / len(rows)
         self.points.copy_(torch.from_numpy(points))
@@ -56,9 +57,14 @@ class ColumnSummary(nn.Module):
     def counts(self, raw: np.ndarray) -> np.ndarray:
         """Count the rows behind each share."""
         ordered = torch.from_numpy(self._sorted_columns(raw))
-        filled, points = ordered.nan_to_num(torch.inf), self.points.nan_to_num(-torch.inf)
-        before, through = (torch.searchsorted(filled, points, right=right).numpy() for right in (False, True))
-        return np.c_[through - before * self.is_category[:, None], ordered.isnan().sum(1).numpy()]
+        counts = torch.searchsorted(
+            ordered.nan_to_num(torch.inf), self.points.nan_to_num(-torch.inf), right=True
+        ).numpy()
+        for at in np.flatnonzero(self.is_category):
+            codes = raw[:, at][~np.isnan(raw[:, at])].astype(int)
+            places = np.where(codes < int(self.points[at, UNKNOWN]), codes % UNKNOWN, UNKNOWN)
+            counts[at] = np.bincount(places, minlength=POINTS)
+        return np.c_[counts, ordered.isnan().sum(1).numpy()]
 
     def background(self, count: int) -> np.ndarray:
         """Make up raw rows whose columns each follow their own distribution: a Latin hypercube. Texts have no terms."""

@@ -1,24 +1,43 @@
-"""The head of a forecaster, and its intervals. Outputs are in each window's own scale, a horizon for each quantile."""
+"""The head of a forecaster. Outputs are in each window's own scale, a horizon for each quantile."""
 
 from collections.abc import Sequence
+from typing import NamedTuple
 
-import numpy as np
 import torch
 from torch import Tensor, nn
 
 from mlplab.errors import UserError
 from mlplab.nn.heads import Head, Outcome
-from mlplab.nn.window_scaling import cleaned, level_and_scale
+from mlplab.nn.regression_losses import trained_levels
+from mlplab.nn.window_scaling import Scaling, cleaned, scaling_of
 from mlplab.tables.schema import Schema
 
-KEPT_SCORES = 1001
+CONTEXT = len(Scaling._fields) + 1
+LEVEL_SHARE, SIZE_SHARE = 0.3, 0.2  # beside the true value in a percentage error, so that small values do not rule
+MIN_WIDTH, NEAR = 0.1, 0.1  # in a window's scale: of a band's side, and from the floor
 MAX_ZEROS = 0.02  # with more, percentage errors would pull the forecasts toward 0
 
 
-class ForecastHead(Head):
-    """Raw targets are the horizon's values, the three of `level_and_scale`, and the scale of MASE.
+class Targets(NamedTuple):
+    """The parts of a window's raw targets."""
 
-    Encoded ones are the scaled values, each value's weight in the loss, the level, the scale, and that of MASE.
+    values: Tensor  # (rows, horizon); NaN where unknown
+    scaling: Scaling
+    naive_errors: Tensor  # (rows, 1): the scale of MASE
+
+    @classmethod
+    def of(cls, targets: Tensor) -> "Targets":
+        *scaling, naive_errors = targets[:, -CONTEXT:].split(1, 1)
+        return cls(targets[:, :-CONTEXT], Scaling(*scaling), naive_errors)
+
+    def joined(self) -> Tensor:
+        return torch.cat([self.values, *self.scaling, self.naive_errors], 1)
+
+
+class ForecastHead(Head):
+    """Encoded targets have the scaled values, then each one's weight in the loss, in place of the values.
+
+    The head's values have a horizon for each quantile, between two more that give the width of a band.
     """
 
     floor: Tensor
@@ -30,73 +49,73 @@ class ForecastHead(Head):
         if not (schema.series and schema.is_forecast):
             raise UserError("head=forecast needs the windows of dataset=series. Use task=regression.")
         self.series, self.horizon, self.clip = schema.series, schema.series.horizon, clip
-        self.quantiles = sorted(set(quantiles))
+        self.quantiles = trained_levels(quantiles)
         self.outputs = self.horizon * max(len(self.quantiles), 1)
-        middle = min(range(len(self.quantiles)), key=lambda at: abs(self.quantiles[at] - 0.5), default=0)
-        # Without a quantile to either side, the values gain two that widen as a random walk's would.
-        self.has_sides = 0 < middle < len(self.quantiles) - 1
-        self.middle = middle + (not self.has_sides)
-        self.channels = max(len(self.quantiles), 1) + 2 * (not self.has_sides)
+        self.channels = max(len(self.quantiles), 1) + 2
+        self.middle = 1 + (self.quantiles.index(0.5) if len(self.quantiles) > 1 else 0)
         self.register_buffer("floor", torch.tensor(-torch.inf, dtype=torch.float64))
         self.register_buffer("by_percentage", torch.tensor(False))
         self.register_buffer("mean_weight", torch.ones((), dtype=torch.float64))
 
     def fit(self, targets: Tensor) -> None:
-        is_signed = (targets[:, : self.horizon + 1] < 0).any()
+        values, scaling, _ = own = Targets.of(targets)
+        is_signed = (values < 0).any() or (scaling.lowest < 0).any()
         self.floor.fill_(-torch.inf if is_signed or not self.clip else 0)
-        values = targets[:, : self.horizon]
         self.by_percentage.copy_((values <= 0).sum() < MAX_ZEROS * (~values.isnan()).sum())
-        self.mean_weight.copy_(self._weights(targets).mean().clamp_min(1e-30))
+        self.mean_weight.copy_(self._weights(own).mean().clamp_min(1e-30))
 
-    def _weights(self, targets: Tensor) -> Tensor:
+    def _weights(self, targets: Targets) -> Tensor:
         """Weigh errors as shares of the series' size and, where percentages make sense, of the true value."""
-        values, level, scale, size, _ = targets.split([self.horizon, 1, 1, 1, 1], 1)
-        whole = values.abs() + 0.3 * level.abs() + 0.2 * size if self.by_percentage else size + 0 * values
-        return (scale / whole).nan_to_num()
+        values, (level, scale, size, _), _ = targets
+        whole = values.abs() + LEVEL_SHARE * level.abs() + SIZE_SHARE * size if self.by_percentage else size
+        return torch.where(values.isnan(), 0, scale / whole).nan_to_num()
 
     def encode(self, targets: Tensor) -> Tensor:
-        values, level, scale, _, naive_error = targets.split([self.horizon, 1, 1, 1, 1], 1)
-        scaled, weights = ((values - level) / scale).nan_to_num().clamp(-1e12, 1e12), self._weights(targets)
-        return torch.cat([scaled, weights / self.mean_weight, level, scale, naive_error.nan_to_num()], 1).float()
+        own = Targets.of(targets)
+        scaled = ((own.values - own.scaling.level) / own.scaling.scale).nan_to_num().clamp(-1e12, 1e12)
+        values = torch.cat([scaled, self._weights(own) / self.mean_weight], 1)
+        return own._replace(values=values).joined().float().nan_to_num()
 
     def decode(self, encoded: Tensor) -> Tensor:
-        scaled, weights, level, scale, naive_error = encoded.double().split([self.horizon, self.horizon, 1, 1, 1], 1)
-        return torch.cat(
-            [torch.where(weights > 0, level + scale * scaled, torch.nan), level, scale, level, naive_error], 1
-        )
+        own = Targets.of(encoded.double())
+        scaled, weights = own.values.chunk(2, 1)
+        return own._replace(
+            values=torch.where(weights > 0, own.scaling.level + own.scaling.scale * scaled, torch.nan)
+        ).joined()
 
     def as_outputs(self, encoded: Tensor) -> Tensor:
         return encoded[:, : self.horizon]
 
     def forward(self, outputs: Tensor) -> Tensor:
         values = outputs.unflatten(1, (-1, self.horizon)).sort(1).values.double()
-        if not self.has_sides:
-            width = torch.arange(1, self.horizon + 1, device=outputs.device).sqrt()
-            values = torch.cat([values[:, :1] - width, values, values[:, -1:] + width], 1)
-        return values.flatten(1)
+        centre, least = values[:, self.middle - 1, None], values.new_full((self.horizon,), MIN_WIDTH)
+        if not 1 < self.middle < self.channels - 2:  # without a quantile to either side, widen as a random walk does
+            least = torch.arange(1, self.horizon + 1, device=outputs.device).sqrt().double()
+        below, above = torch.minimum(values[:, :1], centre - least), torch.maximum(values[:, -1:], centre + least)
+        return torch.cat([below, values, above], 1).flatten(1)
 
-    def _restored(self, values: Tensor, level: Tensor, scale: Tensor) -> Tensor:
-        """Return values in the target's units. The outermost may pass the floor, since they give a band's width."""
-        restored = (level + scale * values).unflatten(1, (self.channels, -1))
-        inner = torch.maximum(restored[:, 1:-1], self.floor.to(values.device))
+    def _restored(self, values: Tensor, scaling: Scaling) -> Tensor:
+        """Return values in the target's units. Quantiles near the floor go to it, unless the window has been below."""
+        restored = (scaling.level + scaling.scale * values).unflatten(1, (self.channels, -1))
+        inner, floor = restored[:, 1:-1], self.floor.to(values.device)
+        floored = torch.maximum(torch.minimum(inner, 2 * inner - floor - NEAR * scaling.scale[..., None]), floor)
+        inner = torch.where(scaling.lowest[..., None] >= floor, floored, inner)
         return torch.cat([restored[:, :1], inner, restored[:, -1:]], 1).flatten(1)
 
     def for_rows(self, values: Tensor, raw: Tensor) -> Tensor:
-        lags = cleaned(raw.double()[:, : self.series.window], self.series)
-        return self._restored(values, *level_and_scale(lags, self.series)[:2])
+        return self._restored(
+            values, scaling_of(cleaned(raw.double()[:, : self.series.window], self.series), self.series)
+        )
 
     def for_targets(self, values: Tensor, targets: Tensor) -> Tensor:
-        return self._restored(values, targets[:, -4:-3], targets[:, -3:-2])
+        return self._restored(values, Targets.of(targets).scaling)
 
     def decide(self, values: Tensor) -> Tensor:
         return values.unflatten(1, (self.channels, -1))[:, self.middle]
 
-    def quantiles_of(self, values: Tensor) -> Tensor:
-        """Take the trained quantiles from one step's values."""
-        return torch.maximum(values if self.has_sides else values[:, 1:-1], self.floor)
-
     def outcome(self, values: Tensor, targets: Tensor, weights: Tensor | None = None) -> Outcome:
-        return forecast_outcome(self.decide(self.for_targets(values, targets)), targets[:, :-4], targets[:, -1:])
+        truth, _, naive_errors = Targets.of(targets)
+        return forecast_outcome(self.decide(self.for_targets(values, targets)), truth, naive_errors)
 
 
 def forecast_outcome(forecasts: Tensor, truth: Tensor, naive_errors: Tensor) -> Outcome:
@@ -116,43 +135,3 @@ class Masked(nn.Module):
     def forward(self, outputs: Tensor, targets: Tensor) -> Tensor:
         values, weights = targets[:, : self.horizon], targets[:, self.horizon : 2 * self.horizon]
         return self.loss((outputs.unflatten(1, (-1, self.horizon)) * weights[:, None]).flatten(1), values * weights)
-
-
-class Bands(nn.Module):
-    """Conformal intervals: the network's outer quantiles, stretched until they held a share of the backtest."""
-
-    scores: Tensor
-    rows: Tensor
-
-    def __init__(self, channels: int, middle: int) -> None:
-        super().__init__()
-        self.channels, self.middle = channels, middle
-        self.register_buffer("scores", torch.zeros(KEPT_SCORES, dtype=torch.float64))
-        self.register_buffer("rows", torch.zeros((), dtype=torch.long))
-
-    def _sides(self, values: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-        values = values.unflatten(1, (self.channels, -1))
-        centre, least = values[:, self.middle], 0.1 * (values[:, -1] - values[:, 0])
-        return centre, torch.maximum(centre - values[:, 0], least), torch.maximum(values[:, -1] - centre, least)
-
-    def fit(self, values: Tensor, truth: Tensor) -> None:
-        centre, below, above = self._sides(values)
-        scores = torch.where(truth < centre, (centre - truth) / below, (truth - centre) / above)[~truth.isnan()]
-        self.scores.copy_(torch.from_numpy(np.quantile(scores.nan_to_num(0, 1e6), np.linspace(0, 1, KEPT_SCORES))))
-        self.rows.fill_(len(scores))
-
-    @property
-    def highest_level(self) -> float:
-        return int(self.rows) / (int(self.rows) + 1)
-
-    def limits(self, level: float) -> list[list[float]]:
-        if level > self.highest_level:
-            raise UserError(
-                f"An interval of {level:g} needs {level / (1 - level):,.0f} forecasts in the backtest, which had "
-                f"{int(self.rows):,}. Ask for a lower level, or raise dataset.test_size."
-            )
-        return [[float(np.quantile(self.scores.numpy(), level / self.highest_level))]]
-
-    def forward(self, values: Tensor, floor: Tensor, limits: Sequence[Sequence[float]]) -> tuple[Tensor, Tensor]:
-        (centre, below, above), stretch = self._sides(values), limits[0][0]
-        return torch.maximum(centre - stretch * below, floor), centre + stretch * above

@@ -7,6 +7,7 @@ import torch
 from torch import Tensor, nn
 
 from mlplab.errors import UserError
+from mlplab.nn.regression_losses import trained_levels
 from mlplab.nn.standardising import offset_and_spread
 from mlplab.tables.schema import Schema
 
@@ -26,6 +27,10 @@ class Outcome:
     def __getitem__(self, rows: Tensor | slice) -> "Outcome":
         weights, naive_errors = (None if own is None else own[rows] for own in (self.weights, self.naive_errors))
         return Outcome(self.values[rows], self.decisions[rows], self.targets[rows], weights, naive_errors)
+
+    @property
+    def row_weights(self) -> Tensor:
+        return torch.ones_like(self.targets[:, 0]) if self.weights is None else self.weights.double()
 
     def of_target(self, at: int) -> "Outcome":
         """Keep one of several targets. A label's probability becomes one for each of its two classes."""
@@ -173,7 +178,7 @@ class RegressionHead(Head):
             raise UserError(f"The target {schema.targets[0].name} holds classes, not numbers. Use task={task}.")
         self.names = [target.name for target in schema.targets]
         self.raw_targets, self.log_outputs, self.clip = raw_targets or log_outputs, log_outputs, clip
-        self.quantiles = sorted(set(quantiles))
+        self.quantiles = trained_levels(quantiles)
         self.outputs = len(self.names) * max(len(self.quantiles), 1)  # each quantile has one for each target
         self.register_buffer("offset", torch.zeros(len(self.names), dtype=torch.float64))
         self.register_buffer("spread", torch.ones(len(self.names), dtype=torch.float64))
@@ -215,11 +220,10 @@ class RegressionHead(Head):
         return torch.maximum(self.in_own_units(outputs), self.floor.to(outputs.device)).flatten(1)
 
     def decide(self, values: Tensor) -> Tensor:
-        """Of several quantiles, take the one nearest to the median."""
-        if not self.quantiles:
+        """Of several quantiles, take the median."""
+        if len(self.quantiles) < 2:
             return values
-        nearest = min(range(len(self.quantiles)), key=lambda at: abs(self.quantiles[at] - 0.5))
-        return values[:, nearest * len(self.names) : (nearest + 1) * len(self.names)]
+        return values.unflatten(1, (len(self.quantiles), len(self.names)))[:, self.quantiles.index(0.5)]
 
     def outcome(self, values: Tensor, targets: Tensor, weights: Tensor | None = None) -> Outcome:
         return Outcome(self.decide(values), self.decide(values), targets, weights)

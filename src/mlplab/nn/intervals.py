@@ -54,7 +54,7 @@ class Intervals(nn.Module):
         if level > self.highest_level:
             raise UserError(
                 f"An interval of {level:g} needs {(1 + level) / (1 - level):,.0f} held-out rows, and this model had "
-                f"{int(self.errors[0].rows):,}. Ask for a lower level, or train on more rows or with folds=5."
+                f"the weight of {int(self.errors[0].rows):,}. Ask for a lower level, or train on more rows."
             )
         return [errors.limits(level) for errors in self.errors]
 
@@ -62,6 +62,9 @@ class Intervals(nn.Module):
         """Return the lower and the upper ends, which hold the prediction between them."""
         errors = [each(features, predictions[:, at], limits[at]) for at, each in enumerate(self.errors)]
         lower, upper = (predictions + own * self.shrink for own in torch.stack(errors, 2).unbind(1))
-        # For a target of whole numbers, this narrows the interval and loses no row.
-        lower, upper = torch.where(self.is_whole, lower.ceil(), lower), torch.where(self.is_whole, upper.floor(), upper)
+        # For a target of whole numbers, this narrows the interval and loses no row. `ceil` would give -0.
+        lower, upper = (
+            torch.where(self.is_whole, 0 - (0 - lower).floor(), lower),
+            torch.where(self.is_whole, upper.floor(), upper),
+        )
         return torch.minimum(torch.maximum(lower, floor), predictions), torch.maximum(upper, predictions)

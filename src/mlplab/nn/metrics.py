@@ -10,10 +10,11 @@ from importlib import import_module
 
 import torch
 from torch import Tensor
-from torchmetrics.functional import classification
 
 from mlplab.nn.heads import Outcome
 from mlplab.tables.schema import Schema
+
+SKLEARN_NAMES = {"auroc": "roc_auc_score", "average_precision": "average_precision_score"}
 
 Metrics = Mapping[str, Callable[[Outcome], float]]
 
@@ -47,7 +48,7 @@ def _macro_average(outcome: Outcome, ratio: Callable[[Tensor, Tensor, Tensor], T
     The precision of one that has rows and is never predicted counts as 0.
     """
     decisions, targets, width = outcome.decisions.long(), outcome.targets.long(), outcome.values.shape[1]
-    weights = torch.ones_like(targets[:, :1]) if outcome.weights is None else outcome.weights[:, None].double()
+    weights = outcome.row_weights[:, None]
     if _is_multiclass(outcome):
         # With deterministic algorithms, torchmetrics would count in a tensor of rows * classes**2 integers.
         counted = ((targets, weights * (decisions == targets)), (decisions, weights), (targets, weights))
@@ -57,8 +58,11 @@ def _macro_average(outcome: Outcome, ratio: Callable[[Tensor, Tensor, Tensor], T
     return float(ratio(true, predicted, actual)[actual > 0].nan_to_num().mean())
 
 
-def _one_vs_rest(metric: Callable[..., Tensor], weighted_name: str, outcome: Outcome) -> float:
-    """Average a binary ranking metric over the classes that have both positive and negative rows."""
+def _one_vs_rest(name: str, outcome: Outcome) -> float:
+    """Average a binary ranking metric over the classes that have both positive and negative rows.
+
+    Its library is imported only here, since that takes seconds, and prediction needs none.
+    """
     scores, positive = outcome.values, outcome.targets == 1
     if _is_multiclass(outcome):
         positive = outcome.targets == torch.arange(scores.shape[1], device=scores.device)
@@ -70,9 +74,10 @@ def _one_vs_rest(metric: Callable[..., Tensor], weighted_name: str, outcome: Out
             # Ranks within [0, 1] stop torchmetrics from taking the scores for logits and squashing them.
             ranks = score.unique(return_inverse=True)[1].double() / len(score)
             if outcome.weights is None:
+                metric = getattr(import_module("torchmetrics.functional.classification"), f"binary_{name}")
                 results.append(float(metric(ranks, truth.long(), validate_args=False)))
             else:  # torchmetrics takes no weights
-                weighted = getattr(import_module("sklearn.metrics"), weighted_name)
+                weighted = getattr(import_module("sklearn.metrics"), SKLEARN_NAMES[name])
                 results.append(float(weighted(truth.cpu(), ranks.cpu(), sample_weight=outcome.weights.cpu())))
     return sum(results) / len(results) if results else float("nan")
 
@@ -94,11 +99,11 @@ def f1(outcome: Outcome) -> float:
 
 
 def auroc(outcome: Outcome) -> float:
-    return _one_vs_rest(classification.binary_auroc, "roc_auc_score", outcome)
+    return _one_vs_rest("auroc", outcome)
 
 
 def average_precision(outcome: Outcome) -> float:
-    return _one_vs_rest(classification.binary_average_precision, "average_precision_score", outcome)
+    return _one_vs_rest("average_precision", outcome)
 
 
 def log_loss(outcome: Outcome) -> float:

@@ -8,8 +8,9 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
+from mlplab.nn.bands import Bands
 from mlplab.nn.column_summary import ColumnSummary
-from mlplab.nn.forecast_head import Bands, ForecastHead
+from mlplab.nn.forecast_head import ForecastHead
 from mlplab.nn.heads import Head
 from mlplab.nn.intervals import Intervals, Limits
 from mlplab.nn.scaling import Preprocessor

@@ -33,10 +33,15 @@ class Quantile(nn.Module):
 
     def __init__(self, quantiles: Sequence[float] = USUAL_QUANTILES) -> None:
         super().__init__()
-        register_constants(self, levels=torch.tensor(sorted(set(quantiles)))[:, None])
+        register_constants(self, levels=torch.tensor(trained_levels(quantiles))[:, None])
 
     def forward(self, outputs: Tensor, targets: Tensor) -> Tensor:
         return pinball(targets[:, None] - outputs.unflatten(1, (len(self.levels), -1)), self.levels).mean()
+
+
+def trained_levels(quantiles: Sequence[float]) -> list[float]:
+    """Sort the quantiles. Several get the median among them, which is their prediction."""
+    return sorted({*quantiles, 0.5} if len(set(quantiles)) > 1 else set(quantiles))
 
 
 def pinball(errors: Tensor, levels: Tensor) -> Tensor:

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor, nn
 
 from mlplab.nn.scaling import Preprocessor
-from mlplab.nn.window_scaling import cleaned, known_mean, level_and_scale
+from mlplab.nn.window_scaling import cleaned, known_mean, scaling_of
 from mlplab.tables.schema import Column, Schema, Series
 
 SEASONS = 3  # how many earlier ones each step sees
@@ -33,7 +33,7 @@ def feature_widths(series: Series) -> tuple[int, int]:
     others += _width([own for own in series.past if own.kind == "category"]) + _width(series.constant)
     others += (series.horizon + series.recent) * _width([own for own in series.known if own.kind == "category"])
     others += series.horizon * len([own for own in series.known if own.kind != "category"])
-    return 2 * series.window + 3 + others + 2 * len(CYCLES) * series.calendar, 2 * SEASONS + 4 + _width(series.known)
+    return 2 * series.window + 3 + others + 2 * len(CYCLES) * series.calendar, 2 * SEASONS + 7 + _width(series.known)
 
 
 def feature_count(schema: Schema) -> int:
@@ -99,7 +99,7 @@ class WindowFeatures(Preprocessor):
     def forward(self, raw: Tensor) -> Tensor:
         series, given = self.series, raw.double()[:, : self.series.window]
         lags = cleaned(given, series)
-        level, scale, size = level_and_scale(lags, series)
+        level, scale, size, _ = scaling_of(lags, series)
         scaled = (lags - level) / (2 * scale)
         facts = [(scale / size).log().clamp_min(-8) / 2 + 1, (level / scale).clamp(-LIMIT, LIMIT) / LIMIT]
         facts.append((given.isnan() & ~lags.isnan()).double().mean(1, keepdim=True))
@@ -119,7 +119,7 @@ class WindowFeatures(Preprocessor):
         return torch.cat([*whole, torch.cat(each, 2).flatten(1)], 1).clamp(-LIMIT, LIMIT).float()
 
     def _by_step(self, scaled: Tensor) -> Tensor:
-        """Give each step its values in earlier seasons, and the last of those moved by the change since."""
+        """Give each step its values in earlier seasons, the last of those moved by the change since, and some averages."""
         season, window, steps = self.series.season, self.series.window, torch.arange(self.series.horizon)
         padded = torch.cat([scaled, torch.full_like(scaled[:, :1], torch.nan)], 1)
 
@@ -130,8 +130,18 @@ class WindowFeatures(Preprocessor):
         latest = torch.arange(season if season <= 12 else min(season // 6, 8))
         changes = at(latest) - at(latest + season)
         moved = [earlier[0] + known_mean(changes), earlier[0] + changes[:, :1]]
-        place = [known_mean(at(latest)) + 0 * steps, torch.zeros_like(scaled[:, :1]) + steps / len(steps)]
+        means = [known_mean(own).expand(-1, len(steps)) for own in (at(latest), scaled[:, : window // 3 + 1], scaled)]
+        place = [
+            *means,
+            _known_median(scaled).expand(-1, len(steps)),
+            torch.zeros_like(scaled[:, :1]) + steps / len(steps),
+        ]
         return torch.stack([*map(_filled, (*earlier, *moved, *place)), *(own.isnan().double() for own in earlier)], 2)
+
+
+def _known_median(values: Tensor) -> Tensor:
+    middle = ((~values.isnan()).long().sum(1, keepdim=True) - 1).clamp_min(0) // 2
+    return torch.where(values.isnan(), LIMIT, values).float().sort(1).values.gather(1, middle).double()
 
 
 def _filled(values: Tensor) -> Tensor:

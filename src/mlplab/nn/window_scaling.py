@@ -1,11 +1,14 @@
 """A window's own level and scale, so that one model serves series of any size. Lags start with the latest."""
 
+from typing import NamedTuple
+
 import torch
 from torch import Tensor
 
 from mlplab.tables.schema import Series
 
 SPIKE = 10.0  # times the range of a window's other values
+FLAT_SHARE, ZERO_SHARE = 0.05, 0.5  # the scale of a flat window, and of one of zeros, as shares of the size
 MIN_VALUES = 8  # among which one can be odd
 MAX_LEVEL_STEPS = 24  # the level is the mean of a season up to this long, and otherwise the last value
 
@@ -43,12 +46,21 @@ def known_mean(values: Tensor) -> Tensor:
     return torch.where(known, values, 0.0).sum(-1, keepdim=True) / known.to(values.dtype).sum(-1, keepdim=True)
 
 
-def level_and_scale(lags: Tensor, series: Series) -> tuple[Tensor, Tensor, Tensor]:
-    """Return the level, the mean absolute deviation, and the mean size."""
+class Scaling(NamedTuple):
+    """Each of these has the shape (rows, 1)."""
+
+    level: Tensor
+    scale: Tensor  # the mean absolute deviation
+    size: Tensor  # the mean absolute value
+    lowest: Tensor
+
+
+def scaling_of(lags: Tensor, series: Series) -> Scaling:
     level = known_mean(lags[:, : series.season if series.season <= MAX_LEVEL_STEPS else 1])
     size, count = known_mean(lags.abs()), (~lags.isnan()).to(lags.dtype).sum(1, keepdim=True)
-    size = torch.where(size > 0, size, series.usual_size)
-    scale = known_mean((lags - known_mean(lags)).abs()) + size * (
-        0.5 / count**3 + 1e-9
-    )  # few values show little spread
-    return level, scale, size
+    deviation, is_zero = known_mean((lags - known_mean(lags)).abs()), size == 0
+    size = torch.where(is_zero, series.usual_size, size)
+    # Few values show little of their spread, and equal ones none.
+    unseen = 0.5 / count**3 + (deviation < 1e-12 * size) * FLAT_SHARE + is_zero * ZERO_SHARE
+    lowest = torch.where(lags.isnan(), torch.inf, lags).amin(1, keepdim=True)
+    return Scaling(level, deviation + unseen * size, size, lowest)

@@ -16,8 +16,8 @@ from mlplab.training.build import build_metrics, loss_for
 from mlplab.training.datamodules import stored_datamodule
 from mlplab.training.evaluation import BestModel
 from mlplab.training.finishing import finish_model
+from mlplab.training.network_weights import candidates_of, weigh
 from mlplab.training.parts import section_of
-from mlplab.training.weighting import candidates_of, weigh
 
 MAX_TRIALS = 20
 

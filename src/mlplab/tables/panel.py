@@ -24,6 +24,7 @@ class Panel:
     names: pl.Series | None  # each series' id, as it was written
     starts: np.ndarray  # each series' first position, and then the end of the last
     first_times: np.ndarray
+    days: np.ndarray  # for steps of months: each series' latest day of the month, so that month ends stay so
     values: np.ndarray  # the target, by position
     varying: np.ndarray  # (positions, known and past columns)
     constant: np.ndarray  # (series, constant columns)
@@ -59,7 +60,9 @@ class Panel:
         return positions - self.starts[owners] + self.first_steps[owners]
 
     def times(self, owners: np.ndarray, positions: np.ndarray) -> np.ndarray:
-        return steps.later(self.series.step, self.first_times[owners], positions - self.starts[owners])
+        return steps.later(
+            self.series.step, self.first_times[owners], positions - self.starts[owners], self.days[owners]
+        )
 
     def time_cells(self, owners: np.ndarray, positions: np.ndarray) -> pl.Series:
         """Give the times as a column of the user's, or without those the steps from 1."""
@@ -106,25 +109,39 @@ def arrange(
     names, owners = numbered
     rows = np.arange(len(values)) if times is None else np.flatnonzero(~np.isnan(times))
     owners, count = owners[rows], 1 if names is None else len(names)
+    days = np.zeros(count, dtype=np.int64)
     first_times, own_times = np.zeros(count), None if times is None else times[rows]
     if own_times is None or series.step.unit == "rows":
         offsets = _ranks(owners, own_times)
     else:
         first_times = np.full(count, own_times.max(initial=-np.inf))
         np.minimum.at(first_times, owners, own_times)
+        if series.step.unit == "months":
+            np.maximum.at(days, owners, steps.day_of_month(own_times))
         offsets = _offsets(series, frame, rows, steps.steps_between(series.step, first_times[owners], own_times))
     lengths = np.ones(count, dtype=np.int64)
     np.maximum.at(lengths, owners, offsets + 1)
+    if times is not None and len(asking := np.flatnonzero(np.isnan(times) & np.isnan(values))):
+        own = numbered[1][asking]  # a row with neither a time nor a value stands for the next step
+        rows, owners, offsets = (
+            np.append(rows, asking),
+            np.append(owners, own),
+            np.append(offsets, lengths[own] + _ranks(own, None)),
+        )
+        np.maximum.at(lengths, owners, offsets + 1)
     starts = np.append(0, (lengths + room).cumsum())
     positions = np.full(len(values), -1)
     positions[rows] = places = starts[owners] + offsets
     if lengths.sum() > max(MAX_STEPS_PER_ROW * len(rows), MIN_MAX_STEPS):
         raise _stray_time(series, frame, rows, owners == lengths.argmax(), offsets)
     if (repeats := np.bincount(places)[places] > 1).any():
-        cure = "Give each series one row for each time."
-        if names is None:
-            cure = "If the file holds several series, train with dataset.group=COLUMN to tell them apart."
-        raise _bad_time(series, frame, rows[repeats], f"is the time of several rows. {cure}")
+        cure = "If the file holds several series, train with dataset.group=COLUMN to tell them apart."
+        if series.group:
+            cure = f"Give each {series.group} one row for each time, in a column of that name."
+        elif times is not None and len(np.unique(times[rows[repeats]])) == repeats.sum():
+            cure = "For uneven steps, train with dataset.step=row."
+        of = "" if names is None else f" of {series.group} {names[int(owners[repeats.argmax()])]}"
+        raise _bad_time(series, frame, rows[repeats], f"shares its step with another row{of}. {cure}")
 
     varying = len(series.known) + len(series.past)
     panel = Panel(
@@ -132,6 +149,7 @@ def arrange(
         names,
         starts,
         first_times,
+        days,
         np.full(starts[-1], np.nan),
         np.full((starts[-1], varying), np.nan),
         np.full((count, len(series.constant)), np.nan),

@@ -70,6 +70,7 @@ class Series:
     season: int = 1
     recent: int = 0  # the window of the other columns
     known: tuple[Column, ...] = ()  # in advance
+    optional: tuple[str, ...] = ()  # the known columns that are often blank
     past: tuple[Column, ...] = ()
     constant: tuple[Column, ...] = ()
     calendar: bool = False  # whether the time of the first forecast step is an input
@@ -84,7 +85,15 @@ class Series:
     def from_json(cls, stored: Mapping[str, Any]) -> Self:
         columns = {role: tuple(map(Column.from_json, stored.get(role, ()))) for role in ("known", "past", "constant")}
         time = Column.from_json(stored["time"]) if stored["time"] else None
-        return cls(**{**stored, **columns, "time": time, "step": Step(**stored.get("step", {}))})
+        return cls(
+            **{
+                **stored,
+                **columns,
+                "time": time,
+                "optional": tuple(stored.get("optional", ())),
+                "step": Step(**stored.get("step", {})),
+            }
+        )
 
 
 @dataclass(frozen=True)

@@ -8,6 +8,7 @@ from mlplab.tables import dates
 from mlplab.tables.schema import Step
 
 SECONDS = 86_400
+JITTER = 0.02  # of a step
 MIN_WEEKS = 3  # before a day of the week that never occurs is taken to be closed
 UNITS = (("week", 7 * SECONDS), ("day", SECONDS), ("hour", 3600), ("minute", 60), ("second", 1))
 
@@ -18,8 +19,8 @@ def infer_step(times: np.ndarray, gaps: np.ndarray, are_dates: bool) -> Step:
         return Step("days" if are_dates else "numbers")
     if not are_dates:
         return Step("numbers", float(f"{_usual(gaps):.9g}"))
-    days = _usual((gaps * SECONDS).round(3)) / SECONDS
-    if gaps.min() + 0.1 >= 28 and (np.abs(gaps / 30.44 - (gaps / 30.44).round()) < 0.15).all() and not _are_weeks(gaps):
+    days = _rounded(_usual(gaps) * SECONDS) / SECONDS
+    if gaps.min() + 0.1 >= 28 and (np.abs(gaps / 30.44 - (gaps / 30.44).round()) < 0.15).all() and not _are_equal(gaps):
         return Step("months", _usual((gaps / 30.44).round()))
     is_open = np.bincount(_weekday(times), minlength=7) > 0
     if days == 1 and not is_open.all() and np.ptp(times) >= 7 * MIN_WEEKS:
@@ -29,12 +30,27 @@ def infer_step(times: np.ndarray, gaps: np.ndarray, are_dates: bool) -> Step:
 
 def _usual(gaps: np.ndarray) -> float:
     """Return the smallest gap that is common. In a sparse series, many are multiples of the step."""
-    values, counts = np.unique(gaps.astype(np.float32), return_counts=True)
-    return float(np.median(gaps[gaps.astype(np.float32) == values[counts >= counts.max() / 4][0]]))
+    sizes = (np.log(gaps) / JITTER).round()
+    values, counts = np.unique(sizes, return_counts=True)
+    return float(np.median(gaps[np.abs(sizes - values[counts >= counts.max() / 4][0]) <= 1]))
 
 
-def _are_weeks(gaps: np.ndarray) -> bool:
-    return bool(len(gaps) > 2 and (gaps == 28).all())
+def _rounded(seconds: float) -> float:
+    """Take a step that is nearly a whole number of some unit to be that."""
+    whole = (
+        size * round(seconds / size) for _, size in UNITS[1:] if abs(seconds / size - round(seconds / size)) < JITTER
+    )
+    return next(filter(None, whole), round(seconds, 3))
+
+
+def _are_equal(gaps: np.ndarray) -> bool:
+    """Months and years vary in length, and 4 weeks or 30 days do not."""
+    return len(gaps) > 5 and bool((gaps == np.median(gaps)).mean() > 0.9)
+
+
+def day_of_month(days: np.ndarray) -> np.ndarray:
+    """Count from 0."""
+    return (_as_days(days) - _as_days(days).astype("datetime64[M]")).view(np.int64)
 
 
 def _weekday(days: np.ndarray) -> np.ndarray:
@@ -56,16 +72,12 @@ def steps_between(step: Step, first: np.ndarray, times: np.ndarray) -> np.ndarra
     return (times - first) / step.size
 
 
-def later(step: Step, times: np.ndarray, steps: np.ndarray) -> np.ndarray:
-    """Move each time on by so many steps. The last day of a month leads to last days."""
+def later(step: Step, times: np.ndarray, steps: np.ndarray, days: np.ndarray) -> np.ndarray:
+    """Move each time on by so many steps. Months lead to these `days` of theirs, or to the last if they are short."""
     if step.unit == "months":
-        days = _as_days(times)
-        month = days.astype("datetime64[M]")
-        wanted = month + (steps * round(step.size)).astype("timedelta64[M]")
-        last = (wanted + 1).astype("datetime64[D]") - 1
-        is_end = (days + 1).astype("datetime64[M]") > month
-        moved = np.where(is_end, last, np.minimum(wanted + (days - month), last))
-        return moved.view(np.int64) + times % 1
+        month = _as_days(times).astype("datetime64[M]") + (steps * round(step.size)).astype("timedelta64[M]")
+        first, after = (own.astype("datetime64[D]").view(np.int64) for own in (month, month + 1))
+        return np.minimum(first + days, after - 1) + times % 1
     if step.unit == "weekdays":
         return np.busday_offset(_as_days(times), steps, "forward", step.weekdays).view(np.int64) + times % 1
     return times + steps * step.size

@@ -18,13 +18,14 @@ from mlplab.tables.numbers import INFINITY, plain_numbers
 from mlplab.tables.schema import Column, Schema
 
 HIGHEST_CLASS_CODE = 20
-MIN_COUNT_VALUES = 4
+MIN_COUNT_VALUES = 6  # fewer class codes are often numbered by their frequency
 CLASS_WORDS = {
     *("class", "classes", "label", "labels", "digit", "digits", "category", "type", "kind", "code", "id", "cluster"),
     *("group", "segment", "species", "status"),
 }
+COUNT_PREFIXES = {"n", "nb", "num", "number"}
 COUNT_WORDS = {
-    *("count", "counts", "cnt", "n", "nb", "num", "number", "total", "quantity", "qty", "times", "frequency", "freq"),
+    *("count", "counts", "cnt", "total", "quantity", "qty", "times", "frequency", "freq"),
     *("visits", "claims", "calls", "orders", "purchases", "sales", "units", "items", "clicks", "views", "events"),
     *("accidents", "incidents", "defects", "failures", "errors", "complaints", "tickets", "admissions", "cases"),
     *("deaths", "children", "rooms", "bedrooms", "goals", "hours", "days", "nights", "weeks", "months", "years"),
@@ -93,7 +94,7 @@ def _guess(frame: pl.DataFrame, name: str, notation: Notation, typed: bool, form
 def _is_count(name: str, values: np.ndarray, rows: np.ndarray) -> bool:
     """Tell a count from class codes: by its name, or else by frequencies that rise to one peak and then tail off."""
     words = set(re.findall(r"[a-z]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).lower()))
-    if words & (CLASS_WORDS | COUNT_WORDS):
+    if words & (CLASS_WORDS | COUNT_WORDS) or (len(words) > 1 and words & COUNT_PREFIXES):
         return not words & CLASS_WORDS
     if len(values) < MIN_COUNT_VALUES or values[-1] > HIGHEST_CLASS_CODE:
         return False

@@ -19,7 +19,10 @@ from mlplab.training.summarising import summarise
 
 def finish_model(best: BestModel, config: Config, data: DataModule, folder: RunFolder, result: RunResult) -> None:
     """Complete the model on held-out rows and save it. Only then are the test rows scored."""
-    result.temperature = calibrate(best) if config.calibrate else None
+    if isinstance(best.model.head, ClassHead) and config.calibrate:
+        result.temperature = calibrate(best)
+    if isinstance(best.model.head, RegressionHead) and best.model.head.log_outputs:
+        match_total(best)
     result.threshold = choose_threshold(best, config)
     summarise(best.model, best.folds, best.val_outputs)
     save_model(folder.model, best.model, best.metrics)
@@ -28,21 +31,22 @@ def finish_model(best: BestModel, config: Config, data: DataModule, folder: RunF
 
 
 def calibrate(best: BestModel) -> float | None:
-    """Give all members one temperature, and return it; or scale predicted rates to the held-out rows' total."""
-    head, held_out = best.model.head, best.out_of_fold()
-    if not len(held_out.targets):
+    """Give all members one temperature, and return it if it is not 1."""
+    if not len((held_out := best.out_of_fold()).targets):
         return None
-    if isinstance(head, RegressionHead) and head.log_outputs:
-        weights = torch.ones_like(held_out.targets[:, 0]) if held_out.weights is None else held_out.weights
-        factors = (weights @ held_out.targets / (weights @ held_out.values)).nan_to_num(1, 1)
-        for member in best.members:
-            cast(RegressionHead, member.head).spread.mul_(torch.where(factors > 0, factors, 1))
-    if not isinstance(head, ClassHead):
-        return None
-    temperature = fit_temperature(torch.cat(best.val_outputs), head.encode(held_out.targets), held_out.weights)
+    targets = best.model.head.encode(held_out.targets)
+    temperature = fit_temperature(torch.cat(best.val_outputs), targets, held_out.weights)
     for member in best.members:
         cast(ClassHead, member.head).temperature.fill_(temperature)
     return None if temperature == 1 else temperature
+
+
+def match_total(best: BestModel) -> None:
+    """Scale predicted rates, so that those of the held-out rows have the true total."""
+    held_out = best.out_of_fold()
+    factors = (held_out.row_weights @ held_out.targets / (held_out.row_weights @ held_out.values)).nan_to_num(1, 1)
+    for member in best.members:
+        cast(RegressionHead, member.head).spread.mul_(torch.where(factors > 0, factors, 1))
 
 
 def choose_threshold(best: BestModel, config: Config) -> dict[str, Any]:

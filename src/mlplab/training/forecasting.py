@@ -14,7 +14,8 @@ from mlplab.data.series.backtest import LAST_VALUE, SEASONAL_NAIVE
 from mlplab.data.series.datamodule import Series, SeriesRows
 from mlplab.errors import UserError
 from mlplab.inference.writing import write_file
-from mlplab.nn.forecast_head import Bands, ForecastHead, forecast_outcome
+from mlplab.nn.bands import Bands
+from mlplab.nn.forecast_head import ForecastHead, Targets, forecast_outcome
 from mlplab.nn.metrics import score
 from mlplab.nn.model import average
 from mlplab.nn.stack import stack_states
@@ -60,17 +61,13 @@ def finish_forecaster(best: BestModel, job: Job, data: Series, hardware: Hardwar
 
 
 def _truth(rows: SeriesRows, split: str) -> Tensor:
-    return rows.targets[rows.parts[split], : rows.windows.panel.series.horizon]
+    return Targets.of(rows.targets[rows.parts[split]]).values
 
 
 def _score_references(best: BestModel, rows: SeriesRows, forecasts: Tensor, result: RunResult) -> None:
     panel, tested = rows.windows.panel, rows.parts["test"]
     seasons = ({SEASONAL_NAIVE: panel.series.season} if panel.series.season > 1 else {}) | {LAST_VALUE: 1}
-    origins, truth, naive_errors = (
-        rows.windows.origins.positions[tested],
-        _truth(rows, "test"),
-        rows.targets[tested, -1:],
-    )
+    origins, (truth, _, naive_errors) = rows.windows.origins.positions[tested], Targets.of(rows.targets[tested])
     naive = {name: torch.from_numpy(naive_forecasts(panel, origins, season)) for name, season in seasons.items()}
 
     def scores(own: Tensor, steps: slice = slice(None)) -> Scores:

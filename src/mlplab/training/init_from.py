@@ -24,7 +24,7 @@ from mlplab.runs.saved_model import load_model
 from mlplab.tables.earlier import AFRESH
 from mlplab.tables.names import listed
 from mlplab.training.module import MLPModule
-from mlplab.training.overlap import seen_rows
+from mlplab.training.overlap import find_overlap
 from mlplab.training.parts import section_of
 
 RATE_SHARE = 0.25  # of the recipe's rate, which would undo much of what was learned
@@ -43,6 +43,12 @@ def with_earlier_network(config: Config, data: DataModule, typed: Collection[str
     for own in section["networks"].values() if "networks" in section else [section]:
         if own is not None:
             own |= changed
+    shared = {key: value for key, value in config.model.arguments.items() if key != "networks"}
+    if "networks" in section and all(own and shared.keys() <= own.keys() for own in section["networks"].values()):
+        differences = {
+            name: {k: v for k, v in own.items() if shared.get(k) != v} for name, own in section["networks"].items()
+        }
+        section |= shared | {"networks": differences}  # the usual form, so that the two runs compare
     if "optimizer.lr" not in typed:
         settings["optimizer"]["lr"] *= RATE_SHARE
     return parse_config(settings | {"model": section})
@@ -81,7 +87,8 @@ def _meaning(head: Head) -> object:
 
 
 def _folds(earlier: Model, module: MLPModule, data: DataModule, config: Config, same_outputs: bool) -> list[Fold]:
-    folds, seen = [], seen_rows(config, data)
+    folds, overlap = [], find_overlap(config, data)
+    seen, data.overlap = overlap.seen, overlap.warning
     for at, split in enumerate(data.splits(config.folds)):
         source, head = earlier.members[at % len(earlier.members)], module.ensemble.blueprint.build().head
         fold = Fold(data.rows, split, data.test_rows, copy.deepcopy(source.preprocessor), head)
@@ -106,12 +113,13 @@ def _copy_weights(source: nn.Module, network: nn.Module, same_outputs: bool) -> 
     """Copy the weights. Where the outputs have another meaning, what leads straight to them starts anew."""
     last = [layer for own in _networks(network) for layer in _layers(own)[-1:]]
     fresh = [name for name, part in network.named_modules() if part in last or isinstance(part, Trend)]
-    state = source.state_dict()
-    if not same_outputs:
-        state |= {name: own for name, own in network.state_dict().items() if name.rpartition(".")[0] in fresh}
+    untrained = network.state_dict()
     try:
+        state = dict(zip(untrained, source.state_dict().values(), strict=True))  # dropout renumbers the layers
+        if not same_outputs:
+            state |= {name: own for name, own in untrained.items() if name.rpartition(".")[0] in fresh}
         network.load_state_dict(state)
-    except RuntimeError:
+    except (ValueError, RuntimeError):
         raise UserError(
             f"The weights of init_from do not fit these model settings. Leave out those that change a size, {AFRESH}."
         ) from None

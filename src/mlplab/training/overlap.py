@@ -1,6 +1,6 @@
 """Which of a new run's rows the run of `init_from` has trained on."""
 
-from functools import lru_cache
+from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
@@ -16,62 +16,56 @@ from mlplab.training.datamodules import stored_datamodule
 MAX_ANCESTORS = 20
 
 
-def seen_rows(config: Config, data: DataModule) -> np.ndarray | None:
-    """Mark the rows that the earlier run, or one before it, was fitted on. None if its rows are no longer at hand."""
-    if (earlier := _earlier_data(config.init_from, config.dataset.import_path, data)) is None:
-        return None
-    seen = np.zeros(len(data.rows.inputs), dtype=bool)
-    for other, _ in earlier:
+@dataclass(frozen=True)
+class Overlap:
+    seen: np.ndarray | None  # the rows that an earlier run was fitted on; None if its rows are no longer at hand
+    warning: str | None  # of held-out scores that this flatters
+
+
+def find_overlap(config: Config, data: DataModule) -> Overlap:
+    if (earlier := _earlier_data(config)) is None:
+        warning = (
+            "The rows of the run that this one starts from are no longer at hand, so the held-out rows could have been "
+            "among its training rows. If they were, the scores are too good and any intervals too narrow."
+        )
+        return Overlap(None, warning)
+    seen, splits, same_folds = np.zeros(len(data.rows.inputs), dtype=bool), data.splits(config.folds), True
+    for other, folds in earlier:
         fitted = np.delete(np.arange(len(other.rows.inputs)), other.test_rows)
-        if _same_rows(other.rows, data.rows):
+        if same_rows := _same_rows(other.rows, data.rows):
             seen[fitted] = True
         else:
             seen |= np.isin(_hashes(data.rows), _hashes(other.rows)[fitted])
-    return seen
-
-
-def describe_overlap(config: Config, data: DataModule) -> str | None:
-    """Say which held-out scores are flattered, if any."""
-    if (seen := seen_rows(config, data)) is None:
-        return (
-            "The rows of the run that this one starts from are no longer at hand, so the test rows could have been "
-            "among its training rows. If they were, the scores are too good and any intervals too narrow."
+        same_folds &= same_rows and [own.val.tolist() for own in other.splits(folds)] == [
+            own.val.tolist() for own in splits
+        ]
+    were = "were training rows of the run that this one starts from, or equal one"
+    if tested := int(seen[data.test_rows].sum()):
+        cure = "Test on newer rows with dataset.test_path."
+        return Overlap(
+            seen, f"{tested:,} of the {len(data.test_rows):,} test rows {were}, so the scores are too good. {cure}"
         )
-    tested, splits = int(seen[data.test_rows].sum()), data.splits(config.folds)
-    if tested:
-        return (
-            f"{tested:,} of the {len(data.test_rows):,} test rows were training rows of the run that this one starts "
-            "from, or equal one, so the scores are too good. Test on newer rows with dataset.test_path."
+    if not same_folds and (validated := sum(int(seen[split.val].sum()) for split in splits)):
+        return Overlap(
+            seen, f"{validated:,} validation rows {were}, so their scores are too good and any intervals too narrow."
         )
-    alike = all(
-        _same_rows(other.rows, data.rows)
-        and [own.val.tolist() for own in other.splits(folds)] == [own.val.tolist() for own in splits]
-        for other, folds in _earlier_data(config.init_from, config.dataset.import_path, data) or ()
-    )
-    if not alike and (validated := sum(int(seen[split.val].sum()) for split in splits)):
-        return (
-            f"{validated:,} validation rows were training rows of the run that this one starts from, or equal one, so "
-            "the validation scores are too good and any intervals too narrow."
-        )
-    return None
+    return Overlap(seen, None)
 
 
-@lru_cache(maxsize=1)
-def _earlier_data(run: str | None, kind: str, _: DataModule) -> list[tuple[DataModule, int]] | None:
+def _earlier_data(config: Config) -> list[tuple[DataModule, int]] | None:
     """Load the data and the number of folds of each earlier run that had this kind of dataset."""
-    found: list[tuple[DataModule, int]] = []
-    for _generation in range(MAX_ANCESTORS):
-        if run is None:
+    found, kind = list[tuple[DataModule, int]](), config.dataset.import_path
+    for _ in range(MAX_ANCESTORS):
+        if config.init_from is None:
             return found
         try:
-            config = load_config(folder := RunFolder(Path(run)))
+            config = load_config(folder := RunFolder(Path(config.init_from)))
             if config.dataset.import_path == kind:
                 found.append((data := stored_datamodule(config, folder), config.folds))
                 if data.rows.digest != folder.read_result().data_hash:
                     return None
         except UserError:
             return None
-        run = config.init_from
     return None
 
 

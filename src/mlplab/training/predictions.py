@@ -7,8 +7,10 @@ import polars as pl
 from torch import Tensor
 
 from mlplab.data.folds import Subset
-from mlplab.inference.outputs import Outputs
+from mlplab.inference.outputs import Outputs, typed
 from mlplab.inference.writing import write_file
+from mlplab.runs.folder import RunFolder
+from mlplab.runs.saved_model import load_schema
 from mlplab.training.evaluation import BestModel
 
 MAX_PROBABILITIES = 2 * 10**7  # more would make a file of gigabytes
@@ -40,3 +42,20 @@ def _table(outputs: Outputs, rows: Subset, values: Tensor, split: str, fold: int
         )
     answers = outputs.narrowed(outputs.table(np.empty((len(rows), 0)), values.detach().numpy()))
     return pl.DataFrame([*columns, *answers.get_columns()])
+
+
+def read_predictions(folder: RunFolder) -> pl.DataFrame:
+    """Read them back, with labels as `predict` gives them."""
+    targets = [target for target in load_schema(folder.model).targets if target.categories]
+    names = {
+        f"{word}_{own.name}" if len(targets) > 1 else word: own.categories
+        for own in targets
+        for word in ("true", "prediction")
+    }
+    table = pl.read_csv(
+        folder.predictions_file, infer_schema_length=None, schema_overrides=dict.fromkeys(names, pl.String)
+    )
+    unescaped = {
+        name: {f"'{label}": label for label in labels if f"'{label}" not in labels} for name, labels in names.items()
+    }
+    return table.with_columns(typed(table[name].replace(unescaped[name]), labels) for name, labels in names.items())

@@ -32,7 +32,6 @@ from mlplab.training.hardware import Hardware
 from mlplab.training.job import Job
 from mlplab.training.loggers.run import EpochAsStep, RunLoggers, StackLogging
 from mlplab.training.module import MLPModule
-from mlplab.training.overlap import describe_overlap
 from mlplab.training.threads import using_threads
 
 log = logging.getLogger(__name__)
@@ -82,9 +81,7 @@ class Recorder:
             self.ckpt_path = self.jobs[0].folder.last_checkpoint if epochs_done else None
             for number, (job, members) in enumerate(zip(self.jobs, module.ensemble.runs, strict=True)):
                 result = RunResult(execution=execution, data_hash=self.state.data_hash, versions=_versions())
-                result.overlap = (
-                    describe_overlap(job.config, self.datamodules[number]) if job.config.init_from else None
-                )
+                result.overlap = self.datamodules[number].overlap
                 result.parameters = module.ensemble.parameters_per_member
                 self.runs.append(RunRecord(number, job, members, result, RunLoggers(job)))
             try:

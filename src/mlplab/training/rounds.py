@@ -15,7 +15,7 @@ from mlplab.config.checks import parse_config, validate
 from mlplab.config.schema import Config, RoundConfig
 from mlplab.data.base import DataModule
 from mlplab.data.seeding import derive_seed
-from mlplab.data.table.rounds import draw_round
+from mlplab.data.table.round_settings import draw_round
 from mlplab.interrupts import Interrupted
 from mlplab.nn.model import Part
 from mlplab.nn.network_ensemble import TableEnsemble
@@ -29,10 +29,10 @@ from mlplab.training.evaluation import BestModel
 from mlplab.training.hardware import Hardware
 from mlplab.training.job import Job
 from mlplab.training.module import MLPModule
+from mlplab.training.network_weights import Candidate, candidates_of
 from mlplab.training.recorder import Recorder, RunRecord
 from mlplab.training.refitting import fit_further
 from mlplab.training.threads import using_threads
-from mlplab.training.weighting import Candidate, candidates_of
 
 log = logging.getLogger(__name__)
 
@@ -172,4 +172,4 @@ def _round_config(config: Config, own: RoundConfig) -> Config:
     settings["model"] = shared | {"_target_": "mlplab.nn.network_ensemble.TableEnsemble", "networks": {"": own.model}}
     settings["optimizer"] |= own.optimizer
     settings["trainer"]["max_epochs"] = own.epochs
-    return parse_config(settings | {"seed": own.seed, "init_from": None, "freeze": 0})
+    return parse_config(settings | {"seed": own.seed})

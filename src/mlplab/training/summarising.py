@@ -17,7 +17,7 @@ COMPARED_ROWS = 1000  # on which the members' disagreement is measured
 
 @torch.no_grad()
 def summarise(model: Model, folds: Sequence[Fold], val_outputs: Sequence[Tensor] | None = None) -> None:
-    """Give the model its `summary` and, for a regression with held-out rows, its `intervals`."""
+    """Give the model its `summary` and, with held-out rows, its `intervals`. A forecaster gets only those."""
     rows = folds[-1].train.rows
     if isinstance(model.head, ForecastHead):
         if len(held_out := folds[0].val):

@@ -16,10 +16,10 @@ from mlplab.training.finishing import finish_model
 from mlplab.training.forecasting import finish_forecaster
 from mlplab.training.hardware import choose_hardware
 from mlplab.training.job import Job
+from mlplab.training.network_weights import candidates_of, weigh
 from mlplab.training.recorder import Recorder
 from mlplab.training.rounds import clock_of, train_rounds
 from mlplab.training.run_log import captured_log
-from mlplab.training.weighting import candidates_of, weigh
 
 
 def train(

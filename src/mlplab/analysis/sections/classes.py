@@ -26,14 +26,14 @@ def classes(run: TrainedRun) -> list[Block]:
         names, codes = [target.name for target in schema.targets], None
     else:
         names, codes, truth, decided = list(schema.classes), np.arange(len(schema.classes)), truth[:, 0], decided[:, 0]
-    weights = _weights(run)
+    weights = outcome.row_weights.numpy()
     precision, recall, f1, rows = precision_recall_fscore_support(
         truth, decided, labels=codes, zero_division=0, sample_weight=weights
     )
     worst_first = np.lexsort([f1, rows == 0])
     listed = worst_first[:MAX_IN_TABLE] if len(names) > MAX_IN_MATRIX else range(len(names))
     table = PageTable(
-        ["label" if several else "class", "precision", "recall", "F1", "rows" if weights is None else "weight"],
+        ["label" if several else "class", "precision", "recall", "F1", "rows" if outcome.weights is None else "weight"],
         [
             [names[at], *(f"{own[at]:.3f}" if rows[at] else "" for own in (precision, recall, f1)), f"{rows[at]:,.0f}"]
             for at in listed
@@ -42,10 +42,6 @@ def classes(run: TrainedRun) -> list[Block]:
     )
     confusion = _label_errors(names, truth, decided) if several else _confusion(names, truth, decided)
     return [confusion, table, *_ranking_curves(run, names, worst_first)]
-
-
-def _weights(run: TrainedRun) -> np.ndarray | None:
-    return None if (weights := run.scored.outcome.weights) is None else weights.numpy()
 
 
 def _label_errors(names: list[str], truth: np.ndarray, decided: np.ndarray) -> PageTable:
@@ -86,7 +82,7 @@ def _confusion(names: list[str], truth: np.ndarray, decided: np.ndarray) -> Pict
 def _ranking_curves(run: TrainedRun, names: list[str], worst_first: np.ndarray) -> list[Block]:
     outcome, one_target = run.scored.outcome, len(run.schema.targets) == 1
     values, ideal, binary = outcome.values.numpy(), ideal_values(outcome).numpy(), one_target and len(names) == 2
-    weights = np.ones(len(values)) if (given := _weights(run)) is None else given
+    weights = outcome.row_weights.numpy()
     if binary:
         lines = [(shorten(names[1]), ideal[:, 1], values[:, 1], weights)]
     else:

@@ -18,7 +18,7 @@ def coverage(run: TrainedRun) -> list[Block]:
     if not model.intervals or len(run.data.test_rows) < MIN_SCORED_ROWS:
         return []
     truth, predicted = sample.outcome.targets.numpy(), sample.outcome.values.numpy()
-    weights = np.ones(len(truth)) if sample.outcome.weights is None else sample.outcome.weights.numpy()
+    weights = sample.outcome.row_weights.numpy()
     values = predicted if model.head.outputs == len(targets) else in_chunks(model, sample.raw).numpy()
     by_fifths, rows = len(truth) >= 5 * MIN_FIFTH, []
     for level in (level for level in LEVELS if level <= model.intervals.highest_level):

@@ -1,7 +1,7 @@
 """The scores, with intervals for those of the test rows."""
 
-from mlplab.analysis.intervals import interval
 from mlplab.analysis.page import Block, PageTable
+from mlplab.analysis.score_intervals import interval
 from mlplab.analysis.trained_run import TrainedRun
 from mlplab.analysis.wording import few_rows_sentence, number, score_table, target_table, weights_sentence
 

@@ -2,7 +2,7 @@
 
 import hashlib
 import os
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, cast
 
@@ -18,9 +18,10 @@ from mlplab.data.series.reading import SeriesChoices, read_panel
 from mlplab.data.splits import Split
 from mlplab.data.table.files import MIN_ROWS, FileDataModule, FileRows, Names, as_names
 from mlplab.errors import UserError
+from mlplab.nn.forecast_head import Targets
 from mlplab.nn.model import Part, in_chunks
 from mlplab.nn.window_features import WindowFeatures, feature_count
-from mlplab.nn.window_scaling import cleaned, level_and_scale
+from mlplab.nn.window_scaling import Scaling, cleaned, scaling_of
 from mlplab.plurals import counted
 from mlplab.tables.description import Line
 from mlplab.tables.naive import naive_errors
@@ -56,7 +57,7 @@ class Windows:
 
 @dataclass(kw_only=True)
 class SeriesRows(FileRows):
-    """Each row is a window. Its targets are the horizon's values, then what `ForecastHead` scales them by."""
+    """Each row is a window. Its targets are those of `forecast_head.Targets`."""
 
     windows: Windows
     backtest: Backtest
@@ -65,7 +66,7 @@ class SeriesRows(FileRows):
     @cached_property
     def digest(self) -> str:
         panel = self.windows.panel
-        digest = hashlib.sha256(repr([column.name for column in self.schema.inputs]).encode())
+        digest = hashlib.sha256(repr([panel.series.horizon, panel.series.season]).encode())  # they define the scores
         for array in (panel.starts, panel.first_times, panel.values, panel.varying, panel.constant):
             digest.update(np.ascontiguousarray(array).tobytes())
         return digest.hexdigest()[:16]
@@ -88,6 +89,7 @@ class Series(FileDataModule):
         window: int | None = None,
         season: int | None = None,
         step: str | None = None,
+        drop_spikes: bool = True,
         val_size: Size = "auto",
         test_size: Size = "auto",
         **settings: Any,
@@ -95,8 +97,17 @@ class Series(FileDataModule):
         super().__init__(path, target, time, **settings)
         self.horizon, self.window, self.season, self.sizes = horizon, window, season, (val_size, test_size)
         self.is_plain = not (group or horizon or known)
-        named = as_names(known), as_names(drop), as_names(categories)
-        self.choices = SeriesChoices(self.targets, time, group, *named, step == "row", not self.is_plain)
+        self.drop_spikes = drop_spikes
+        self.choices = SeriesChoices(
+            self.targets,
+            time,
+            group,
+            known=as_names(known),
+            drop=as_names(drop),
+            categories=as_names(categories),
+            by_row=step == "row",
+            uses_others=not self.is_plain,
+        )
 
     def load(self) -> SeriesRows:
         if self.earlier_schema:
@@ -108,6 +119,7 @@ class Series(FileDataModule):
         if (count := int((~np.isnan(panel.values)).sum())) < MIN_ROWS:
             raise UserError(f"Forecasting needs {MIN_ROWS} values, and {target.name!r} has {count}. Add rows.")
         panel.series = recipe.completed(panel, self.horizon, self.window, self.season, self.is_plain)
+        panel.series = replace(panel.series, drops_spikes=self.drop_spikes and panel.series.drops_spikes)
         schema = Schema(window_columns(target.name, panel.series), (target,), None, file_columns, panel.series)
         backtest, width = Backtest.of(panel, *self.sizes), schema.width + feature_count(schema)
         origins = [
@@ -164,6 +176,8 @@ class Series(FileDataModule):
         steps = windows.panel.steps(windows.origins.positions[self.test_rows])
         tested = f"the last {counted(backtest.end - backtest.test_from, 'step')} test, from "
         tested += counted(len(np.unique(steps)), "origin")
+        if 0 < (reach := windows.origins.visible[self.test_rows].max(initial=0)) < windows.panel.series.horizon:
+            tested += f", and so only up to {counted(int(reach), 'step')} ahead"
         validated = f"{backtest.test_from - backtest.val_from:,} before them validate"
         return [("backtest", f"{tested}; {validated}; the saved model then learns from all")]
 
@@ -172,13 +186,11 @@ def _targets(windows: Windows) -> Tensor:
     panel, (positions, visible) = windows.panel, windows.origins
 
     def scaling(rows: Tensor) -> Tensor:
-        return torch.cat(
-            level_and_scale(cleaned(windows[rows][:, : panel.series.window], panel.series), panel.series), 1
-        )
+        return torch.cat(scaling_of(cleaned(windows[rows][:, : panel.series.window], panel.series), panel.series), 1)
 
-    values = future(panel, panel.owners(positions), positions, visible)
-    scales = in_chunks(scaling, torch.arange(len(windows)))
-    return torch.cat([torch.from_numpy(values), scales, torch.from_numpy(naive_errors(panel, positions))[:, None]], 1)
+    values = torch.from_numpy(future(panel, panel.owners(positions), positions, visible))
+    scalings = Scaling(*in_chunks(scaling, torch.arange(len(windows))).split(1, 1))
+    return Targets(values, scalings, torch.from_numpy(naive_errors(panel, positions))[:, None]).joined()
 
 
 def _series_lines(target: str, panel: Panel, is_plain: bool) -> list[Line]:

@@ -21,6 +21,7 @@ from mlplab.tables.panel import Panel, arrange, number_series
 from mlplab.tables.schema import Column, Schema, Series, Step
 from mlplab.tables.steps import infer_step
 
+USUAL_BLANKS = 0.1  # in a known column with more, a blank has a meaning
 MAX_CATEGORIES, MAX_OTHERS = 30, 50
 SAMPLE_ROWS = 200_000  # from which the step is inferred
 
@@ -41,8 +42,9 @@ def read_panel(frame: pl.DataFrame, choices: SeriesChoices, options: ReadOptions
     target, values = read_target(frame, choices.targets, options)
     group = named_column(choices.group, frame, "dataset.group")
     time = named_column(choices.time, frame, "dataset.time")
-    time = time or only_date(frame.drop(target.name, *filter(None, [group])), options)
-    if len({target.name, group or 0, time or 1}) < 3:
+    dropped = find_columns(_named(choices.drop, frame), frame.columns, "dataset.drop")
+    time = time or only_date(frame.drop({target.name, *filter(None, [group]), *dropped}), options)
+    if target.name in (group, time) or (group and group == time):
         raise UserError("dataset.target, dataset.group and dataset.time must be three different columns.")
     names, owners = number_series(frame, group)
     series, times = Series(group=group), None
@@ -50,8 +52,8 @@ def read_panel(frame: pl.DataFrame, choices: SeriesChoices, options: ReadOptions
         series, times = _with_times(series, frame[time], owners, choices.by_row, options)
     others, lines = np.empty((frame.height, 0)), list[Line]()
     if choices.uses_others:
-        series, others, lines = _with_others(series, frame, target.name, owners, choices, options)
-    untimed = 0 if times is None else int(np.isnan(times).sum())
+        series, others, lines = _with_others(series, frame, target.name, owners, ~np.isnan(values), choices, options)
+    untimed = 0 if times is None else int((np.isnan(times) & ~np.isnan(values)).sum())
     lines += [("left out", f"rows with no time: {untimed:,}")] if untimed else []
     return target, arrange(series, frame, (names, owners), times, values, others), lines
 
@@ -102,18 +104,29 @@ def _step_of(times: np.ndarray, owners: np.ndarray, time: Column) -> Step:
 
 
 def _with_others(
-    series: Series, frame: pl.DataFrame, target: str, owners: np.ndarray, choices: SeriesChoices, options: ReadOptions
+    series: Series,
+    frame: pl.DataFrame,
+    target: str,
+    owners: np.ndarray,
+    has_value: np.ndarray,
+    choices: SeriesChoices,
+    options: ReadOptions,
 ) -> tuple[Series, np.ndarray, list[Line]]:
     """Sort the other columns into known, past and constant ones, and encode them in that order."""
     known = find_columns(_named(choices.known, frame), frame.columns, "dataset.known")
-    taken = {target, series.group, series.time.name if series.time else None}
-    if clash := taken.intersection(known):
-        raise UserError(f"dataset.known cannot name {clash.pop()}, which is the target, the group or the time.")
     dropped = find_columns(_named(choices.drop, frame), frame.columns, "dataset.drop")
+    taken = {target, series.group, series.time.name if series.time else None, *dropped}
+    if clash := taken.intersection(known):
+        raise UserError(
+            f"dataset.known cannot name {clash.pop()}, which is the target, the group, the time or dropped."
+        )
     categories = find_columns(_named(choices.categories, frame), frame.columns, "dataset.categories")
-    rest = [name for name in frame.columns if name not in taken and name not in dropped]
+    rest = [name for name in frame.columns if name not in taken]
     if not rest:
         return series, np.empty((frame.height, 0)), []
+    categories += [
+        name for name in rest if frame[name].has_nulls() and frame[name].n_unique() == 2
+    ]  # a mark or a blank
     kinds = Choices((target,), "regression", kinds={"category": tuple(name for name in categories if name in rest)})
     table = label_table(frame.select(target, *rest), kinds, options)
     schema = narrow_vocabularies(table.schema, table.inputs, np.arange(frame.height), MAX_CATEGORIES)
@@ -126,14 +139,19 @@ def _with_others(
         elif column.name in known:
             roles["known"].append(at)
         else:
-            roles["constant" if _is_constant(table.inputs[:, at], owners) else "past"].append(at)
+            roles["constant" if _is_constant(table.inputs[has_value, at], owners[has_value]) else "past"].append(at)
     if unusable := left_out(own for own in unused if own.name in known and own.kind != "constant"):
         raise UserError(f"dataset.known cannot use {unusable[0]}. Leave it out.")
     if len(order := [at for own in roles.values() for at in own]) > MAX_OTHERS:
         raise UserError(f"A forecast takes {MAX_OTHERS} other columns, not {len(order):,}. Use dataset.drop.")
     columns = {role: tuple(schema.inputs[at] for at in own) for role, own in roles.items()}
     lines = [(role, listed((column.name for column in own), 12)) for role, own in columns.items() if own]
-    series = replace(series, known=columns["known"], past=columns["past"], constant=columns["constant"])
+    optional = tuple(
+        schema.inputs[at].name for at in roles["known"] if np.isnan(table.inputs[has_value, at]).mean() > USUAL_BLANKS
+    )
+    series = replace(
+        series, optional=optional, known=columns["known"], past=columns["past"], constant=columns["constant"]
+    )
     return series, table.inputs[:, order], lines + [("left out", text) for text in left_out(unused)]
 
 
@@ -142,6 +160,7 @@ def _named(names: tuple[str, ...], frame: pl.DataFrame) -> list[str]:
 
 
 def _is_constant(values: np.ndarray, owners: np.ndarray) -> bool:
-    filled, some = ~np.isnan(values), np.zeros(owners.max() + 1)
-    some[owners[filled]] = values[filled]
-    return bool(owners.any() and (some[owners] == values)[filled].all())
+    """Check for one value in each series. A blank beside it makes that value an event, whose time matters."""
+    some = np.zeros(owners.max(initial=0) + 1)
+    some[owners] = values
+    return bool(owners.any()) and np.array_equal(some[owners], values, equal_nan=True)

@@ -23,14 +23,23 @@ def completed(panel: Panel, horizon: int | None, window: int | None, season: int
     series, early = panel.series, _early_parts(panel)
     horizon, season = horizon or 1, season or calendar_season(series.step) or _season_of(early)
     is_fine = series.step.unit == "weekdays" or (series.step.unit == "days" and series.step.size <= 1)
-    wanted = max(3 * horizon, 2 * season + (horizon if season > 12 else 1), 28 if is_fine else 12)
-    wanted = max(wanted, 7 * season + horizon) if is_fine and season <= 48 and series.step.size < 1 else wanted
-    window = window or (ONE_STEP_WINDOW if is_plain else min(wanted, MAX_WINDOW, 2 * int(np.diff(panel.starts).max())))
+    if window is None:
+        window = ONE_STEP_WINDOW if is_plain and season <= ONE_STEP_WINDOW else _window(panel, horizon, season, is_fine)
     recent = min(max(horizon, min(season, MAX_RECENT), 4), MAX_RECENT, window) if series.known or series.past else 0
     series = replace(series, window=window, horizon=horizon, season=season, recent=recent)
     sizes = np.abs(np.concatenate(early))
     usual = float(np.median(sizes[sizes > 0])) if (sizes > 0).any() else 1.0
     return replace(series, calendar=is_fine and not is_plain, usual_size=usual, drops_spikes=_are_rare(panel, window))
+
+
+def _window(panel: Panel, horizon: int, season: int, is_fine: bool) -> int:
+    """Take three horizons and two seasons; at least 12 steps of months or 28 others, and of hours a week."""
+    wanted = max(
+        3 * horizon, 2 * season + (horizon if season > 12 else 1), 12 if panel.series.step.unit == "months" else 28
+    )
+    if is_fine and panel.series.step.size < 1 and season <= 48:
+        wanted = max(wanted, 7 * season + horizon)
+    return min(wanted, MAX_WINDOW, 2 * int(np.diff(panel.starts).max()))
 
 
 def _early_counts(panel: Panel) -> np.ndarray:

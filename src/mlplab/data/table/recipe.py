@@ -1,4 +1,4 @@
-"""How the default recipe adapts to a table: by its task, its number of rows and its width, and by nothing else."""
+"""How the default recipe adapts to a table: by its task, its rows, its width and any budget, and by nothing else."""
 
 from mlplab.config.schema import Config
 from mlplab.nn.feature_layout import FeatureLayout
