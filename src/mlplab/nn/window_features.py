@@ -119,7 +119,7 @@ class WindowFeatures(Preprocessor):
         return torch.cat([*whole, torch.cat(each, 2).flatten(1)], 1).clamp(-LIMIT, LIMIT).float()
 
     def _by_step(self, scaled: Tensor) -> Tensor:
-        """Give each step its values in earlier seasons, the last of those moved by the change since, and some averages."""
+        """Give each step its earlier seasons, the last of those moved by the change since, and some averages."""
         season, window, steps = self.series.season, self.series.window, torch.arange(self.series.horizon)
         padded = torch.cat([scaled, torch.full_like(scaled[:, :1], torch.nan)], 1)
 
