@@ -78,8 +78,13 @@ class ErrorQuantiles(nn.Module):
         return torch.stack(errors, 1) * self.unit
 
     @torch.no_grad()
-    def fit(self, features: Tensor, predictions: Tensor, errors: Tensor, weights: Tensor, adaptive: bool) -> None:
-        """Learn from held-out rows in random order. Each row's score comes from the fold that did not learn from it."""
+    def fit(
+        self, features: Tensor, predictions: Tensor, errors: Tensor, weights: Tensor, is_hit: Tensor, adaptive: bool
+    ) -> None:
+        """Learn from held-out rows in random order. Each row's score comes from the fold that did not learn from it.
+
+        A row that `is_hit` is inside any interval.
+        """
         self.unit.fill_(float(errors.abs().mean()) or 1.0)
         errors = (errors / self.unit).float()
         self._fit_inputs(features, predictions, errors)
@@ -92,7 +97,8 @@ class ErrorQuantiles(nn.Module):
         own = self._quantiles(inputs.expand(FOLDS, -1, -1))[rows % FOLDS, rows].double()
         below = (torch.searchsorted(own, errors[:, None].double()) - 1).clamp(0, len(LEVELS) - 2)
         low, high = own.gather(1, below), own.gather(1, below + 1)
-        self._keep((below + (errors[:, None] - low) / (high - low).clamp_min(1e-9))[:, 0], weights.double())
+        scores = (below + (errors[:, None] - low) / (high - low).clamp_min(1e-9))[:, 0]
+        self._keep(torch.where(is_hit, MIDDLE, scores), weights.double())
 
     def _fit_inputs(self, features: Tensor, predictions: Tensor, errors: Tensor) -> None:
         """Keep the features that go most with the size of the error."""

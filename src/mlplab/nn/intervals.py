@@ -38,9 +38,11 @@ class Intervals(nn.Module):
         first = slice(len(disagreement))
         for at, errors in enumerate(self.errors):
             own = predictions[:, at]
-            errors.fit(features, own, targets[:, at] - own, weights, adaptive=at < MAX_ADAPTIVE_TARGETS)
+            is_hit = self.is_whole[at] & (_nearest_whole(own) == targets[:, at])
+            errors.fit(features, own, targets[:, at] - own, weights, is_hit, adaptive=at < MAX_ADAPTIVE_TARGETS)
             if len(disagreement):
                 deviation = errors(features[first], own[first], errors.limits(ONE_DEVIATION)).diff()[:, 0] / 2
+                deviation = deviation.clamp_min(0.5 * float(self.is_whole[at]))  # rounding hides what is less
                 shares = (disagreement[:, at] / deviation**2).nan_to_num().clamp_max(MAX_DISAGREEMENT)
                 self.shrink[at] = (1 - shares.mean()).sqrt()
 
@@ -62,9 +64,12 @@ class Intervals(nn.Module):
         """Return the lower and the upper ends, which hold the prediction between them."""
         errors = [each(features, predictions[:, at], limits[at]) for at, each in enumerate(self.errors)]
         lower, upper = (predictions + own * self.shrink for own in torch.stack(errors, 2).unbind(1))
-        # For a target of whole numbers, this narrows the interval and loses no row. `ceil` would give -0.
-        lower, upper = (
-            torch.where(self.is_whole, 0 - (0 - lower).floor(), lower),
-            torch.where(self.is_whole, upper.floor(), upper),
-        )
+        # For a target of whole numbers, rounding inward narrows the interval and loses no row. `ceil` would give -0.
+        nearest = _nearest_whole(predictions)
+        lower = torch.where(self.is_whole, torch.minimum(0 - (0 - lower).floor(), nearest), lower)
+        upper = torch.where(self.is_whole, torch.maximum(upper.floor(), nearest), upper)
         return torch.minimum(torch.maximum(lower, floor), predictions), torch.maximum(upper, predictions)
+
+
+def _nearest_whole(values: Tensor) -> Tensor:
+    return (values + 0.5).floor()

@@ -15,6 +15,7 @@ from mlplab.tables.schema import Schema
 
 SEARCH_STEPS = 6
 KNOTS = 2**SEARCH_STEPS  # quantiles kept of each numeric column
+FEW_SCORES = 500  # for which comparing with every knot takes fewer operations
 SAMPLE_ROWS = 2**16  # enough to estimate the quantiles
 SOFT_LIMIT = 3.0  # in interquartile ranges: how far an outlier can lie from the median
 REACH = 3.0  # in training ranges: how far past the data a number is followed before it levels off
@@ -92,12 +93,18 @@ class Numbers(nn.Module):
         self.ranks.copy_(ranks.T)
         self.slopes[:-1] = (ranks.diff() / knots.diff().clamp_min(1e-30)).T
 
-    def _rank(self, scores: Tensor) -> Tensor:
-        """Interpolate between the knots. ONNX has no searchsorted, so the binary search is written out."""
-        scores = torch.maximum(scores, self.knots[0])
+    def _last_knots(self, scores: Tensor) -> Tensor:
+        """Find the last knot up to each score. ONNX has no searchsorted, so the binary search is written out."""
+        if not torch.compiler.is_exporting() and scores.numel() < FEW_SCORES:
+            return (self.knots[1:, None] <= scores).sum(0)
         index = torch.zeros_like(scores, dtype=torch.long)
         for step in reversed(range(SEARCH_STEPS)):
             index = index + (self.knots[2**step :].gather(0, index) <= scores).long() * 2**step
+        return index
+
+    def _rank(self, scores: Tensor) -> Tensor:
+        scores = torch.maximum(scores, self.knots[0])
+        index = self._last_knots(scores)
         return self.ranks.gather(0, index) + (scores - self.knots.gather(0, index)) * self.slopes.gather(0, index)
 
     def _bounded(self, scores: Tensor) -> Tensor:

@@ -29,7 +29,7 @@ class Dense(nn.Linear):
 
     def forward(self, features: Tensor) -> Tensor:
         if not self.training:
-            return super().forward(features)
+            return nn.functional.linear(features, self.weight, self.bias)
         sums = self.weight @ features.T
         return (sums if self.bias is None else sums + self.bias.to(sums.dtype)[:, None]).T
 

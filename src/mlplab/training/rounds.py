@@ -2,7 +2,7 @@
 
 import logging
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from itertools import count
 from pathlib import Path
@@ -86,8 +86,9 @@ class Rounds:
         self.data.fitted_folds = self.first.folds
         try:
             with using_threads(self.hardware.threads):
-                for number, (settings, states) in enumerate(self._planned(), 1):
-                    if not (best := self._fit(number, settings, states)):
+                for number in count(1):
+                    settings, states = self._restore(number) or (self._planned(number), None)
+                    if not (settings and (best := self._fit(number, settings, states))):
                         break
                     self.done.append(settings)
                     own = candidates_of(best, f"round {number}")
@@ -103,21 +104,20 @@ class Rounds:
     def _file(self, number: int) -> Path:
         return self.job.folder.last_checkpoint.with_name(f"round_{number}.ckpt")
 
-    def _planned(self) -> Iterator[tuple[RoundConfig, list[State] | None]]:
-        """Yield each round's settings, and its weights if an earlier start of this run has trained it."""
-        config = self.job.config
-        for number in count(1) if config.rounds is None else range(1, len(config.rounds) + 1):
-            if self.job.resume and self._file(number).exists():
-                stored = read_checkpoint(self._file(number))
-                self.job = replace(self.job, started=self.job.started - stored["seconds"])
-                self.seconds += stored["seconds"]
-                yield validate(RoundConfig, stored["settings"]), stored["states"]
-            elif config.rounds is not None:
-                yield config.rounds[number - 1], None
-            elif drawn := self._draw(number):
-                yield drawn, None
-            else:
-                return
+    def _restore(self, number: int) -> tuple[RoundConfig, list[State]] | None:
+        """Read a round that an earlier start of this run has trained, and take its time from the budget."""
+        listed = self.job.config.rounds
+        if not (self.job.resume and self._file(number).exists()) or (listed is not None and number > len(listed)):
+            return None
+        stored = read_checkpoint(self._file(number))
+        self.job = replace(self.job, started=self.job.started - stored["seconds"])
+        self.seconds += stored["seconds"]
+        return validate(RoundConfig, stored["settings"]), stored["states"]
+
+    def _planned(self, number: int) -> RoundConfig | None:
+        if (listed := self.job.config.rounds) is None:
+            return self._draw(number)
+        return listed[number - 1] if number <= len(listed) else None
 
     def _draw(self, number: int) -> RoundConfig | None:
         """Draw a round that fits in the time left, with fewer epochs if need be."""
