@@ -33,7 +33,7 @@ TABLE_TARGETS = {
     "regression": ["spend"],
 }
 COUNTS = ("poisson", "tweedie")
-OWN_DATASET = {"table": "table", "forecaster": "series"}  # of the models that need one
+OWN_DATASET = {"table": "table", "table_ensemble": "table", "forecaster": "series"}  # of the models that need one
 
 
 def options(group):

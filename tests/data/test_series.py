@@ -197,6 +197,9 @@ def test_an_index_a_negative_series_and_a_row_without_a_time_are_understood(run)
     expected = model.forecast(rows)
     indexed = pd.DataFrame(rows.cast({"day": pl.Datetime}).to_dict(as_series=False)).set_index(["shop", "day"])
     assert_frame_equal(model.forecast(indexed), expected)
+    plain = rows.drop_nulls().cast({"day": pl.Datetime}).to_dict(as_series=False)
+    units = pd.DataFrame(plain).set_index(["shop", "day"])["units"]
+    assert model.frame(units).columns == ["shop", "day", "units"]
     below = model.forecast(rows.with_columns(-pl.col("units")), interval=0.8)
     assert (below["prediction"] < 0).all() and (below["lower"] < below["prediction"]).all()
     untimed = rows.with_columns(day=pl.when(pl.col("units").is_not_null()).then("day"))
@@ -255,6 +258,7 @@ def dates(start, every, count=40, zone=None):
         (dates(dt.datetime(2020, 1, 3), "1w").dt.date(), "1 week", 52),
         (dates(dt.datetime(2020, 1, 3), "4w", 30).dt.date(), "4 weeks", 13),
         (pl.Series(np.busday_offset("2024-01-01", np.arange(41))), "1 day, on 5 days", 5),
+        (dates(dt.datetime(2024, 1, 1), "59m"), "59 minutes", 1),
         (dates(dt.datetime(2024, 1, 1), "15m"), "15 minutes", 96),
         (dates(dt.datetime(2024, 3, 30), "1h", zone="Europe/Berlin"), "1 hour", 24),
         (dates(dt.datetime(2024, 3, 10), "1d", zone="Europe/Berlin"), "1 day", 7),
@@ -272,6 +276,17 @@ def test_the_step_and_the_season_are_inferred_through_gaps(tmp_path, times, step
     assert np.flatnonzero(np.isnan(panel.values)).tolist() == [20, 21]
     following = panel.time_cells(np.zeros(1, dtype=int), panel.ends + 1)[0]
     assert following == (times[-1].date() if step == "1 day" else times[-1])
+
+
+@pytest.mark.parametrize(
+    ("first", "every", "following"),
+    [(dt.datetime(2021, 1, 1), "1y", dt.date(2025, 1, 1)), (dt.datetime(2021, 1, 31), "1mo", dt.date(2021, 5, 31))],
+)
+def test_short_series_keep_their_calendar(tmp_path, first, every, following):
+    times = pl.concat([dates(first, every, 4).dt.date()] * 10)
+    pl.DataFrame({"id": np.arange(40) // 4, "t": times, "y": np.arange(40)}).write_csv(tmp_path / "rows.csv")
+    panel = Series(tmp_path / "rows.csv", "y", group="id").rows.windows.panel
+    assert panel.time_cells(np.zeros(1, dtype=int), panel.ends[:1] + 1)[0] == following
 
 
 def test_times_that_make_no_series_are_refused(tmp_path):

@@ -7,6 +7,7 @@ import numpy as np
 from mlplab.nn.column_summary import BLANK, UNKNOWN, ColumnSummary
 from mlplab.plurals import counted
 from mlplab.tables.cell_text import cell
+from mlplab.tables.names import listed
 
 FALSE_ALARMS = 0.01  # the chance that a fresh sample of the training data has any column named
 MIN_SHIFT = 0.2  # Cohen's h: from 50% of the rows to 60%, or from none to 1%
@@ -69,9 +70,6 @@ class DriftCounter:
         if self.summary.is_category[at]:
             if place == UNKNOWN:
                 return "have a rare or new category"
-            return (
-                f"are {value!r}"
-                if len(column.categories) <= UNKNOWN + place
-                else f"are in a set of categories with {value!r}"
-            )
+            alike = (column.categories or column.words)[place::UNKNOWN]
+            return f"are {value!r}" if len(alike) == 1 else f"are one of {listed(map(repr, alike), 4)}"
         return f"are no later than {value}" if column.kind == "date" else f"are at most {value}"

@@ -47,17 +47,17 @@ class SeriesPredictor(Predictor):
     def frame(self, rows: Any, options: ReadOptions = AUTOMATIC) -> pl.DataFrame:
         """Read all the rows, since they may come in any order."""
         if is_pandas(rows):
-            rows = self._with_index(
-                rows.to_frame(self.target.name) if rows.ndim == 1 and rows.index.dtype.kind in "iM" else rows
-            )
+            rows = self._with_index(rows)
         return pl.concat(self._frames(rows, options, labelled=True))
 
     def _with_index(self, rows: Any) -> Any:
         """Make columns of the levels of pandas' index that hold the id or the time."""
         time = self.series.time.name if self.series.time else None
-        if rows.ndim == 1:
-            return rows
-        if rows.index.dtype.kind == "M" and time and time not in rows.columns:
+        is_dated = rows.index.dtype.kind == "M" or str(rows.index.dtype).startswith("period")
+        if rows.ndim == 1 and not (is_dated or rows.index.dtype.kind == "i" or any(rows.index.names)):
+            return rows  # one row of a DataFrame
+        rows = rows.to_frame(self.target.name) if rows.ndim == 1 else rows
+        if is_dated and time and time not in rows.columns:
             rows = rows.rename_axis(time)
         levels = [
             name for name in rows.index.names if name and name in (time, self.series.group) and name not in rows.columns
@@ -66,6 +66,8 @@ class SeriesPredictor(Predictor):
 
     def panel(self, frame: pl.DataFrame, options: ReadOptions = AUTOMATIC, room: int = 0) -> Panel:
         """Arrange the rows. Without the id they are one series, and without the time each is a step."""
+        if not frame.height and self.series.known:
+            raise UserError(f"There are no rows. Give the values of {self.target.name} so far.")
         series, notation = self.series, Notation(options)
         named = [series.group, series.time.name if series.time else None, *(column.name for column in series.others)]
         present = match_names(filter(None, named), frame.columns)

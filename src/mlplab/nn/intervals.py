@@ -56,7 +56,7 @@ class Intervals(nn.Module):
         if level > self.highest_level:
             raise UserError(
                 f"An interval of {level:g} needs {(1 + level) / (1 - level):,.0f} held-out rows, and this model had "
-                f"the weight of {int(self.errors[0].rows):,}. Ask for a lower level, or train on more rows."
+                f"in effect {int(self.errors[0].rows):,}. Ask for a lower level, or train on more rows."
             )
         return [errors.limits(level) for errors in self.errors]
 

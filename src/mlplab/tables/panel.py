@@ -24,7 +24,7 @@ class Panel:
     names: pl.Series | None  # each series' id, as it was written
     starts: np.ndarray  # each series' first position, and then the end of the last
     first_times: np.ndarray
-    days: np.ndarray  # for steps of months: each series' latest day of the month, so that month ends stay so
+    days: np.ndarray  # for steps of months: each series' day of the month
     values: np.ndarray  # the target, by position
     varying: np.ndarray  # (positions, known and past columns)
     constant: np.ndarray  # (series, constant columns)
@@ -117,7 +117,7 @@ def arrange(
         first_times = np.full(count, own_times.max(initial=-np.inf))
         np.minimum.at(first_times, owners, own_times)
         if series.step.unit == "months":
-            np.maximum.at(days, owners, steps.day_of_month(own_times))
+            days = steps.usual_days(own_times, owners, count)
         offsets = _offsets(series, frame, rows, steps.steps_between(series.step, first_times[owners], own_times))
     lengths = np.ones(count, dtype=np.int64)
     np.maximum.at(lengths, owners, offsets + 1)

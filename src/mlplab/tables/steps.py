@@ -9,6 +9,7 @@ from mlplab.tables.schema import Step
 
 SECONDS = 86_400
 JITTER = 0.02  # of a step
+LATE_DAY = 25
 MIN_WEEKS = 3  # before a day of the week that never occurs is taken to be closed
 UNITS = (("week", 7 * SECONDS), ("day", SECONDS), ("hour", 3600), ("minute", 60), ("second", 1))
 
@@ -19,8 +20,12 @@ def infer_step(times: np.ndarray, gaps: np.ndarray, are_dates: bool) -> Step:
         return Step("days" if are_dates else "numbers")
     if not are_dates:
         return Step("numbers", float(f"{_usual(gaps):.9g}"))
-    days = _rounded(_usual(gaps) * SECONDS) / SECONDS
-    if gaps.min() + 0.1 >= 28 and (np.abs(gaps / 30.44 - (gaps / 30.44).round()) < 0.15).all() and not _are_equal(gaps):
+    days = _fixed_seconds(gaps) / SECONDS
+    if (
+        gaps.min() + 0.1 >= 28
+        and (np.abs(gaps / 30.44 - (gaps / 30.44).round()) < 0.15).all()
+        and not _are_equal(gaps, times)
+    ):
         return Step("months", _usual((gaps / 30.44).round()))
     is_open = np.bincount(_weekday(times), minlength=7) > 0
     if days == 1 and not is_open.all() and np.ptp(times) >= 7 * MIN_WEEKS:
@@ -35,22 +40,37 @@ def _usual(gaps: np.ndarray) -> float:
     return float(np.median(gaps[np.abs(sizes - values[counts >= counts.max() / 4][0]) <= 1]))
 
 
-def _rounded(seconds: float) -> float:
-    """Take a step that is nearly a whole number of some unit to be that."""
+def _fixed_seconds(gaps: np.ndarray) -> float:
+    """Return the usual gap. One that jitters around a whole number of some unit is taken to be that."""
+    seconds = _usual(gaps) * SECONDS
+    if (np.abs(gaps * SECONDS - seconds) < 1e-3).mean() > 0.5:
+        return round(seconds, 3)
     whole = (
         size * round(seconds / size) for _, size in UNITS[1:] if abs(seconds / size - round(seconds / size)) < JITTER
     )
     return next(filter(None, whole), round(seconds, 3))
 
 
-def _are_equal(gaps: np.ndarray) -> bool:
+def _are_equal(gaps: np.ndarray, times: np.ndarray) -> bool:
     """Months and years vary in length, and 4 weeks or 30 days do not."""
-    return len(gaps) > 5 and bool((gaps == np.median(gaps)).mean() > 0.9)
+    may_be_calendar = len(gaps) <= 5 or np.median(gaps) >= 365 or not np.ptp(day_of_month(times))
+    return not may_be_calendar and bool((gaps == np.median(gaps)).mean() > 0.9)
 
 
 def day_of_month(days: np.ndarray) -> np.ndarray:
     """Count from 0."""
     return (_as_days(days) - _as_days(days).astype("datetime64[M]")).view(np.int64)
+
+
+def usual_days(times: np.ndarray, owners: np.ndarray, count: int) -> np.ndarray:
+    """Find each monthly series' day of the month. That of its latest time, unless a short month has cut that."""
+    own, latest = day_of_month(times), np.full(count, -np.inf)
+    np.maximum.at(latest, owners, times)
+    days, highest, ends = np.zeros((3, count), dtype=np.int64)
+    days[owners[times == latest[owners]]] = own[times == latest[owners]]
+    np.maximum.at(highest, owners, own)
+    np.add.at(ends, owners, day_of_month(times + 1) == 0)
+    return np.where(ends == np.bincount(owners, minlength=count), 30, np.where(days >= LATE_DAY, highest, days))
 
 
 def _weekday(days: np.ndarray) -> np.ndarray:

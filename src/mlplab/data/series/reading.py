@@ -21,7 +21,7 @@ from mlplab.tables.panel import Panel, arrange, number_series
 from mlplab.tables.schema import Column, Schema, Series, Step
 from mlplab.tables.steps import infer_step
 
-USUAL_BLANKS = 0.1  # in a known column with more, a blank has a meaning
+USUAL_BLANKS = 0.1  # in a column with more, a blank has a meaning
 MAX_CATEGORIES, MAX_OTHERS = 30, 50
 SAMPLE_ROWS = 200_000  # from which the step is inferred
 
@@ -160,7 +160,8 @@ def _named(names: tuple[str, ...], frame: pl.DataFrame) -> list[str]:
 
 
 def _is_constant(values: np.ndarray, owners: np.ndarray) -> bool:
-    """Check for one value in each series. A blank beside it makes that value an event, whose time matters."""
-    some = np.zeros(owners.max(initial=0) + 1)
-    some[owners] = values
-    return bool(owners.any()) and np.array_equal(some[owners], values, equal_nan=True)
+    """Check for one value in each series. Among many blanks it would be an event, whose time matters."""
+    filled, some = ~np.isnan(values), np.full(owners.max(initial=0) + 1, np.nan)
+    some[owners[filled]] = values[filled]
+    blanks = (~filled & ~np.isnan(some[owners])).sum()
+    return bool(owners.any() and (some[owners] == values)[filled].all() and blanks <= USUAL_BLANKS * filled.sum())
