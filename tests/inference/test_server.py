@@ -18,6 +18,7 @@ from shipping import MARKUP, customers
 
 from mlplab import UserError, load
 from mlplab.commands import serve
+from mlplab.inference.forward import for_few_rows
 from mlplab.inference.server import MAX_BYTES
 
 OFFLINE = "disable-gpu disable-quic no-first-run disable-background-networking disable-component-update disable-sync"
@@ -264,3 +265,9 @@ def test_the_page_draws_effects_and_intervals(runs, visit):
     page.get_by_role("button", name="Predict").click()
     expect(page.locator(".answer").first).to_contain_text("90% interval")
     assert page.locator(".effects").first.locator("span").first.inner_text() in load(runs["outputs"]).columns
+
+
+def test_a_few_rows_get_the_predictors_values_from_the_stacked_members(runs):
+    predictor = load(runs["binary"])
+    raw = next(predictor.batches(runs.test_file)).raw[:16]
+    assert for_few_rows(predictor.model)(raw) == pytest.approx(predictor.values(raw), abs=1e-6)

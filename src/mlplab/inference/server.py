@@ -24,6 +24,7 @@ from starlette.requests import ClientDisconnect
 from mlplab.errors import UserError
 from mlplab.inference import explaining, http_series, uploads
 from mlplab.inference.drift import Drift
+from mlplab.inference.forward import for_few_rows
 from mlplab.inference.http_rows import Json, JsonRows, RequestError, check_explained_rows, row_limit
 from mlplab.inference.predictor import PredictionBatch, Predictor
 from mlplab.inference.questions import Questions
@@ -42,7 +43,7 @@ class RequestBatcher:
     """Dynamic batching: small concurrent requests share one forward pass, which costs little more than one alone."""
 
     def __init__(self, predictor: Predictor) -> None:
-        self._predictor = predictor
+        self._predictor, self._for_few = predictor, for_few_rows(predictor.model) or predictor.values
         self._waiting: list[tuple[np.ndarray, asyncio.Future[np.ndarray]]] = []
 
     def values(self, raw: np.ndarray) -> asyncio.Future[np.ndarray]:
@@ -55,7 +56,8 @@ class RequestBatcher:
     def _flush(self) -> None:
         waiting, self._waiting = [(raw, future) for raw, future in self._waiting if not future.cancelled()], []
         try:
-            values, start = self._predictor.values(np.concatenate([raw for raw, _ in waiting])), 0
+            rows, start = np.concatenate([raw for raw, _ in waiting]), 0
+            values = (self._for_few if 0 < len(rows) <= SMALL_ROWS else self._predictor.values)(rows)
         except Exception as error:
             for _, future in waiting:
                 future.set_exception(error)
