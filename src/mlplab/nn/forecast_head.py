@@ -12,7 +12,7 @@ from mlplab.nn.regression_losses import trained_levels
 from mlplab.nn.window_scaling import Scaling, cleaned, scaling_of
 from mlplab.tables.schema import Schema
 
-CONTEXT = len(Scaling._fields) + 1
+CONTEXT = len(Scaling.__annotations__) + 1
 LEVEL_SHARE, SIZE_SHARE = 0.3, 0.2  # beside the true value in a percentage error, so that small values do not rule
 MIN_WIDTH, NEAR = 0.1, 0.1  # in a window's scale: of a band's side, and from the floor
 MAX_ZEROS = 0.02  # with more, percentage errors would pull the forecasts toward 0
