@@ -1,4 +1,4 @@
-"""The default network for series, which predicts the whole horizon at once (after TiDE, Das et al. 2023)."""
+"""The default network for series, which predicts the whole horizon at once (after TiDE, Das et al. 2024)."""
 
 from typing import Any
 
