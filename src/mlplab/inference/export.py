@@ -137,11 +137,16 @@ def _forecast_difference(
     exported = np.column_stack(outputs)
     known = np.hstack([values, raw[:, : cast(Series, model.blueprint.schema.series).window]])
     gaps = np.abs(exported - own) / (np.fmax.reduce(known, 1) - np.fmin.reduce(known, 1) + 1e-300)[:, None]
-    return np.nan_to_num(np.where(np.isnan(own) & np.isnan(exported), 0, gaps), nan=1).max()
+    return _largest(gaps, exported, own)
 
 
 def _relative_gap(head: Head, exported: np.ndarray, own: np.ndarray, allowed: np.ndarray | int) -> float:
     centre, spread = (head.offset.numpy(), head.spread.numpy()) if isinstance(head, RegressionHead) else (0, 1)
     centre, spread = (np.resize(part, own.shape[1]) for part in (centre, spread))
     gaps = (np.abs(exported - own) - allowed).clip(0) / np.maximum(spread, np.abs(own - centre))
+    return _largest(gaps, exported, own)
+
+
+def _largest(gaps: np.ndarray, exported: np.ndarray, own: np.ndarray) -> float:
+    """Return the largest gap. Two blanks agree, and a blank beside a number does not."""
     return np.nan_to_num(np.where(np.isnan(own) & np.isnan(exported), 0, gaps), nan=1).max()

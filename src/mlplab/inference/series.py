@@ -160,7 +160,7 @@ class SeriesPredictor(Predictor):
     def forecast_panel(self, panel: Panel, steps: int, asked: Questions) -> pl.DataFrame:
         """Forecast a panel that has room for the steps. Past the horizon, forecasts stand in for values."""
         ends, horizon = panel.ends, self.series.horizon
-        if (is_empty := ends < panel.starts[:-1]).all():
+        if (is_empty := panel.lengths == 0).all():
             raise UserError(f"A forecast needs earlier values of {self.target.name}, and the rows have none.")
         if is_empty.any():
             names = listed(map(panel.name_of, np.flatnonzero(is_empty).tolist()))
@@ -192,7 +192,7 @@ class SeriesPredictor(Predictor):
         has_row = np.isin(positions, panel.positions)[:, None]
         may_be_blank = np.array([own.name in self.series.optional for own in self.series.known], dtype=bool)
         lacking = np.isnan(panel.varying[positions, : len(self.series.known)]) & ~(has_row & may_be_blank)
-        lacking &= (panel.ends >= panel.starts[:-1])[owners, None]
+        lacking &= (panel.lengths > 0)[owners, None]
         if lacking.any():
             first = lacking.any(1).argmax(keepdims=True)
             names = listed(own.name for own, lacks in zip(self.series.known, lacking.any(0), strict=True) if lacks)
@@ -228,7 +228,7 @@ class SeriesPredictor(Predictor):
             raise UserError(f"A forecaster is scored on the series itself. Give {self.target.name}, and not its lags.")
         panel = self.panel(frame, options)
         owners = panel.owners(origins := np.arange(len(panel.values)))
-        needed = np.minimum(self.lags, np.maximum((panel.ends - panel.starts[:-1] + 1) // 2, 1))
+        needed = np.minimum(self.lags, np.maximum(panel.lengths // 2, 1))
         origins = origins[(origins - panel.starts[owners] + 1 >= needed[owners]) & (origins < panel.ends[owners])]
         most = MAX_SCORED_VALUES // self.series.horizon
         origins = np.sort(np.random.default_rng(0).permutation(origins)[:most])

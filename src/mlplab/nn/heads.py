@@ -226,7 +226,8 @@ class RegressionHead(Head):
         return values.unflatten(1, (len(self.quantiles), len(self.names)))[:, self.quantiles.index(0.5)]
 
     def outcome(self, values: Tensor, targets: Tensor, weights: Tensor | None = None) -> Outcome:
-        return Outcome(self.decide(values), self.decide(values), targets, weights)
+        decisions = self.decide(values)
+        return Outcome(decisions, decisions, targets, weights)
 
 
 def default_head(schema: Schema) -> type[Head]:

@@ -6,14 +6,14 @@ import polars as pl
 
 from mlplab.errors import UserError
 from mlplab.tables.cells import tidy
-from mlplab.tables.encoding import UNSEEN, codes, encode_inputs, encode_targets, select
+from mlplab.tables.encoding import UNSEEN, codes, encode_inputs, select
 from mlplab.tables.kinds import Unused
 from mlplab.tables.labelled import Choices, LabelledTable, find_targets, with_weight_columns
 from mlplab.tables.names import find_columns, listed, match_names
 from mlplab.tables.notation import Notation
 from mlplab.tables.options import ReadOptions
 from mlplab.tables.schema import Schema
-from mlplab.tables.weights import with_weights
+from mlplab.tables.weights import weighted_targets
 
 AFRESH = "or train without init_from"
 
@@ -36,7 +36,7 @@ def label_like(earlier: Schema, frame: pl.DataFrame, choices: Choices, options: 
     weighing = with_weight_columns(earlier.targets, frame, choices)
     schema = replace(earlier, weight=weighing.weight, exposure=weighing.exposure, file_columns=tuple(frame.columns))
     notation = Notation(options)
-    truth, weights = with_weights(schema, frame, encode_targets(schema, frame, notation), notation)
+    truth, weights = weighted_targets(schema, frame, notation)
     encoded = encode_inputs(schema, frame, notation)
     taken = {*used.values(), choices.weight, choices.exposure}
     unused = [

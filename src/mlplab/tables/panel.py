@@ -48,6 +48,11 @@ class Panel:
         """Each series' last position that has a value."""
         return self.latest[self.starts[1:] - 1]
 
+    @property
+    def lengths(self) -> np.ndarray:
+        """Each series' steps up to its last value; 0 for one without any."""
+        return self.ends - self.starts[:-1] + 1
+
     @cached_property
     def first_steps(self) -> np.ndarray:
         """When each series starts, in steps from the earliest."""

@@ -56,7 +56,10 @@ def finish_forecaster(best: BestModel, job: Job, data: Series, hardware: Hardwar
     if values:
         truth = torch.cat([_truth(data.rows, split) for split in values])
         final.model.add_bands().fit(torch.cat(list(values.values())), truth)
-        write_file((_table(data.rows, head, split, values) for split in values), job.folder.predictions_file)
+        bands = Bands(head.channels, head.middle)  # from the validation alone, so that the test can judge them
+        if "val" in values:
+            bands.fit(values["val"], _truth(data.rows, "val"))
+        write_file((_table(data.rows, head, bands, *own) for own in values.items()), job.folder.predictions_file)
     save_model(job.folder.model, final.model, best.metrics)
 
 
@@ -100,19 +103,17 @@ def _learn_to_the_end(best: BestModel, job: Job, data: Series, hardware: Hardwar
     return BestModel.of(module, {at: state.weights for at, state in enumerate(weights.states)}, folds)
 
 
-def _table(rows: SeriesRows, head: ForecastHead, split: str, values: dict[str, Tensor]) -> pl.DataFrame:
-    """List a split's forecasts. Bands come from the validation alone, so that the test can judge them."""
+def _table(rows: SeriesRows, head: ForecastHead, bands: Bands, split: str, values: Tensor) -> pl.DataFrame:
+    """List a split's forecasts."""
     panel, truth = rows.windows.panel, _truth(rows, split)
     origins, (window, step) = rows.windows.origins.positions[rows.parts[split]], np.nonzero(~truth.isnan().numpy())
     positions, owners = origins[window] + step + 1, panel.owners(origins[window])
     numbers = np.full(len(panel.values), -1)
     numbers[panel.positions[panel.positions >= 0]] = np.flatnonzero(panel.positions >= 0)
-    bands, ends = Bands(head.channels, head.middle), [torch.full_like(truth, torch.nan)] * 2
-    if "val" in values:
-        bands.fit(values["val"], _truth(rows, "val"))
+    ends = [torch.full_like(truth, torch.nan)] * 2
     if bands.highest_level >= LEVEL:
-        ends = bands(values[split], head.floor, bands.limits(LEVEL))
-    by_step = {"true": truth, "prediction": head.decide(values[split]), "lower": ends[0], "upper": ends[1]}
+        ends = bands(values, head.floor, bands.limits(LEVEL))
+    by_step = {"true": truth, "prediction": head.decide(values), "lower": ends[0], "upper": ends[1]}
     by_step["naive"] = torch.from_numpy(naive_forecasts(panel, origins, panel.series.season))
     columns = {"row": numbers[positions], "split": pl.repeat(split, len(step), eager=True), "ahead": step + 1}
     table = pl.DataFrame(columns | {name: own.numpy()[window, step] for name, own in by_step.items()}, nan_to_null=True)

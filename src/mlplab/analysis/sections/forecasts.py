@@ -48,7 +48,7 @@ def forecast_sections(run: TrainedRun, folder: RunFolder) -> list[PageSection]:
 
 def _ahead(run: TrainedRun, panel: Panel) -> list[Block]:
     series, model, head = panel.series, run.model, cast(ForecastHead, run.model.head)
-    owners = np.flatnonzero(panel.ends >= panel.starts[:-1])[:MAX_DRAWN]
+    owners = np.flatnonzero(panel.lengths > 0)[:MAX_DRAWN]
     raw = cut(panel, owners, origins := panel.ends[owners], series.window)
     values = predict_values(model, run.schema, raw)
     forecasts = values.reshape(len(owners), head.channels, -1)[:, head.middle]

@@ -34,8 +34,8 @@ class Backtest:
 
     @classmethod
     def of(cls, panel: Panel, val_size: Size, test_size: Size) -> Self:
-        horizon, has_values = panel.series.horizon, panel.ends >= panel.starts[:-1]
-        lengths = (panel.ends - panel.starts[:-1] + 1)[has_values]
+        horizon, has_values = panel.series.horizon, panel.lengths > 0
+        lengths = panel.lengths[has_values]
         ends = panel.first_steps[has_values] + lengths
         end = int(np.quantile(ends, 0.9, method="higher"))  # so that one long series does not decide
         length, series = int(np.quantile(lengths[ends >= end], 0.9, method="higher")), int((ends >= end).sum())

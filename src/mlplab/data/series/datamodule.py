@@ -194,7 +194,7 @@ def _targets(windows: Windows) -> Tensor:
 
 
 def _series_lines(target: str, panel: Panel, is_plain: bool) -> list[Line]:
-    series, lengths = panel.series, (panel.ends - panel.starts[:-1] + 1)
+    series, lengths = panel.series, panel.lengths
     task = f"forecast {target} {counted(series.horizon, 'step')} ahead from its last {series.window:,} values"
     task += "; dataset.horizon=N looks further, and uses the other columns" if is_plain else ""
     span = " to ".join(dict.fromkeys(f"{length:,}" for length in (lengths.min(), lengths.max())))
